@@ -1,0 +1,97 @@
+"""Every span attribute's name, spelled once. docs/spans.md says what each means."""
+
+SCHEMA_URL = "https://opentelemetry.io/schemas/semconv-genai-dev/0.1.0-dev"
+
+OPERATION = "gen_ai.operation.name"
+PROVIDER = "gen_ai.provider.name"
+AGENT_NAME = "gen_ai.agent.name"
+CONVERSATION_ID = "gen_ai.conversation.id"
+OUTPUT_TYPE = "gen_ai.output.type"
+EMBEDDING_DIMENSIONS = "gen_ai.embeddings.dimension.count"
+
+REQUEST_MODEL = "gen_ai.request.model"
+STREAM = "gen_ai.request.stream"
+CHOICE_COUNT = "gen_ai.request.choice.count"
+SEED = "gen_ai.request.seed"
+REQUEST_MAX_TOKENS = "gen_ai.request.max_tokens"
+TEMPERATURE = "gen_ai.request.temperature"
+TOP_P = "gen_ai.request.top_p"
+TOP_K = "gen_ai.request.top_k"
+STOP_SEQUENCES = "gen_ai.request.stop_sequences"
+FREQUENCY_PENALTY = "gen_ai.request.frequency_penalty"
+PRESENCE_PENALTY = "gen_ai.request.presence_penalty"
+REASONING_LEVEL = "gen_ai.request.reasoning.level"
+PREVIOUS_RESPONSE_ID = "gen_ai.request.previous_response.id"
+ENCODING_FORMATS = "gen_ai.request.encoding_formats"
+
+RESPONSE_ID = "gen_ai.response.id"
+RESPONSE_MODEL = "gen_ai.response.model"
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+TIME_TO_FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
+
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+AUDIO_INPUT_TOKENS = "gen_ai.usage.audio.input_tokens"
+AUDIO_OUTPUT_TOKENS = "gen_ai.usage.audio.output_tokens"
+
+TOOL_NAME = "gen_ai.tool.name"
+TOOL_TYPE = "gen_ai.tool.type"
+TOOL_CALL_ID = "gen_ai.tool.call.id"
+
+ERROR_TYPE = "error.type"
+SERVER_ADDRESS = "server.address"
+SERVER_PORT = "server.port"
+HTTP_METHOD = "http.request.method"
+HTTP_STATUS = "http.response.status_code"
+RESEND_COUNT = "http.request.resend_count"
+SERVICE_NAME = "service.name"
+
+# Bodies: these live in Span.bodies, behind the content gate, and never in Span.attributes.
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
+TOOL_DEFINITIONS = "gen_ai.tool.definitions"
+TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
+TOOL_RESULT = "gen_ai.tool.call.result"
+TASK_DESCRIPTION = "otel_llm.task.description"
+ERROR_TEXT = "otel_llm.error.text"  # exported as the span's status message
+
+RUN_ID = "otel_llm.run.id"
+RUN_NAME = "otel_llm.run.name"
+RUN_LABEL = "otel_llm.run.label"
+FRAMEWORK = "otel_llm.framework"
+
+AGENT_ROLE = "otel_llm.agent.role"
+TASK_NAME = "otel_llm.task.name"
+MAX_ITER = "otel_llm.max_iter"
+MAX_ITER_SOURCE = "otel_llm.max_iter.source"  # "user" or "framework"
+CUT_OFF = "otel_llm.cut_off"  # how the framework stopped the agent at its own limit
+CUT_OFF_AT = "otel_llm.cut_off.at"  # the framework's own count at that moment
+
+ITERATION = "otel_llm.iteration"
+ATTEMPTS = "otel_llm.call.attempts"
+COST = "otel_llm.call.cost_usd"
+FINGERPRINT = "otel_llm.call.fingerprint"
+REPEAT_REASON = "otel_llm.call.repeat_reason"  # http_error, guardrail, invalid_output, empty_reply, forced_answer
+TOOL_TURNS = "otel_llm.call.tool_turns"  # unbroken chain of tool-calling turns that ends in this call
+INCOMPLETE = "otel_llm.call.incomplete"  # why the response is not whole: closed, abandoned, cancelled, cut, ...
+CUT_BYTES = "otel_llm.content.cut_bytes"
+
+RUN_CALLS = "otel_llm.run.calls"
+RUN_ATTEMPTS = "otel_llm.run.attempts"
+RUN_INPUT_TOKENS = "otel_llm.run.input_tokens"
+RUN_OUTPUT_TOKENS = "otel_llm.run.output_tokens"
+RUN_COST = "otel_llm.run.cost_usd"
+RUN_FLAGS = "otel_llm.run.flags"
+RUN_PARTIAL = "otel_llm.run.partial"
+RUN_MAX_CALLS = "otel_llm.run.max_calls"
+
+FLAG_RULE = "otel_llm.flag.rule"
+FLAG_LIMIT = "otel_llm.flag.limit"
+FLAG_OBSERVED = "otel_llm.flag.observed"
+FLAG_MESSAGE = "otel_llm.flag.message"
+
+EMBEDDINGS = "embeddings"  # the one call operation with no iteration, left out of a run's count of calls
