@@ -78,6 +78,7 @@ FINGERPRINT = "otel_llm.call.fingerprint"
 REPEAT_REASON = "otel_llm.call.repeat_reason"  # http_error, guardrail, invalid_output, empty_reply, forced_answer
 TOOL_TURNS = "otel_llm.call.tool_turns"  # unbroken chain of tool-calling turns that ends in this call
 INCOMPLETE = "otel_llm.call.incomplete"  # why the response is not whole: closed, abandoned, cancelled, cut, ...
+IN_FLIGHT = "otel_llm.attempt.in_flight"  # other requests of the run still unanswered when this one failed
 CUT_BYTES = "otel_llm.content.cut_bytes"
 
 RUN_CALLS = "otel_llm.run.calls"

@@ -1,0 +1,106 @@
+"""`run`, `agent`, `task` and `tool`: scopes for code that uses no framework we know."""
+
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+from otel_llm.tracing import scopes
+from otel_llm.tracing.following import follow
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# A stack per context, so that one Block can be entered again, and from several threads or tasks at once.
+_entered: ContextVar[tuple[tuple["Block", scopes.Scope | None], ...]] = ContextVar("otel_llm_entered", default=())
+
+
+class Block:
+    """A context manager and a decorator, sync and async. It does nothing while tracing is off."""
+
+    def __init__(self, begin: Callable[[Callable[[], Any] | None], scopes.Scope | None]) -> None:
+        """`begin` opens the scope; around a function, it is given a way to get the call's arguments."""
+        self._begin = begin
+        self._last: scopes.Scope | None = None
+
+    def __enter__(self) -> None:
+        scope = self._last = self._begin(None)
+        _entered.set((*_entered.get(), (self, scope)))
+        if scope:
+            scope.enter()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        entries = _entered.get()
+        scope = self._last  # stands when a generator is finished in another context than it began in
+        for index in reversed(range(len(entries))):
+            if entries[index][0] is self:
+                scope = entries[index][1]
+                _entered.set(entries[:index] + entries[index + 1 :])
+                break
+        if scope:
+            scope.leave()
+            scope.close(error)
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: F) -> F:
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> scopes.Scope | None:
+            return self._begin(lambda: _named_arguments(function, args, kwargs))
+
+        return cast(F, follow(function, begin))
+
+
+def run(
+    name: str,
+    *,
+    label: str | None = None,
+    max_calls: int | None = None,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
+) -> Block:
+    """One job, with its own totals and budgets. Inside another run it is only a step of that run."""
+    _check_name("run", name)
+    limits = _limits(max_calls=max_calls, max_tokens=max_tokens, max_cost=max_cost)
+    return Block(lambda _: scopes.open_run(name, label=label, limits=limits))
+
+
+def agent(role: str, *, max_iter: int | None = None) -> Block:
+    """Attribute the calls inside to `role`, and flag the call that passes `max_iter`."""
+    _check_name("agent", role)
+    _limits(max_iter=max_iter)
+    return Block(lambda _: scopes.open_agent(role, max_iter=max_iter))
+
+
+def task(name: str) -> Block:
+    """One piece of work. Each agent's iterations count from 1 in it."""
+    _check_name("task", name)
+    return Block(lambda _: scopes.open_task(name))
+
+
+def tool(name: str) -> Block:
+    """One execution of a tool. As a decorator it also records the arguments and the result."""
+    _check_name("tool", name)
+    return Block(lambda arguments: scopes.open_tool(name, arguments=arguments))
+
+
+def _named_arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    try:
+        named = inspect.signature(function).bind(*args, **kwargs).arguments
+    except (TypeError, ValueError):  # the call itself will say what is wrong
+        return {"args": args, **kwargs}
+    return {name: value for name, value in named.items() if name not in ("self", "cls")}
+
+
+def _check_name(function: str, name: object) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f'otel_llm.{function}() takes a name, as in @otel_llm.{function}("name"), not {name!r}')
+
+
+def _limits(**given: float | None) -> dict[str, float]:
+    for name, value in given.items():
+        if value is not None and not (isinstance(value, int | float) and value > 0):
+            raise ValueError(f"{name} must be a number above 0, not {value!r}")
+    return {name: value for name, value in given.items() if value is not None}

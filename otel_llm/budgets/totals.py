@@ -1,0 +1,81 @@
+"""What a run has spent so far. Spans may arrive in any order, but each only once."""
+
+from otel_llm import attributes as A
+from otel_llm.spans import Span
+
+WINDOW = 60  # seconds over which failures are weighed
+_MAX_REMEMBERED = 10_000
+
+
+class Totals:
+    calls = 0
+    attempts = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    partial = False
+
+    def __init__(self) -> None:
+        # A call counts from its first failed attempt, since its own span may be a minute away.
+        self._counted: dict[int, None] = {}
+        self._seconds: dict[int, list[int]] = {}  # second to [attempts, failures]
+
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+    def add(self, span: Span) -> None:
+        attributes = span.attributes
+        if span.kind == "attempt":
+            self._add_attempt(span.end_ns, failed=True)
+            if A.ITERATION in attributes:
+                self._count_once(span.parent_id)
+            return
+        failed = A.ERROR_TYPE in attributes
+        if made_last_attempt(span):
+            self._add_attempt(span.end_ns, failed)
+        if attributes.get(A.OPERATION) != A.EMBEDDINGS:
+            if failed or attributes.get(A.ATTEMPTS, 1) > 1:
+                self._count_once(span.span_id)
+            else:
+                self.calls += 1
+        if (tokens := attributes.get(A.INPUT_TOKENS)) is not None:
+            self.input_tokens = (self.input_tokens or 0) + tokens
+        if (tokens := attributes.get(A.OUTPUT_TOKENS)) is not None:
+            self.output_tokens = (self.output_tokens or 0) + tokens
+        if (cost := attributes.get(A.COST)) is not None:
+            self.cost = round((self.cost or 0) + cost, 12)
+        self.partial |= leaves_totals_partial(span)
+
+    def last_minute(self, time_ns: int) -> tuple[int, int]:
+        """Attempts and failures in the minute up to `time_ns`."""
+        now = time_ns // 10**9
+        counts = [count for second, count in self._seconds.items() if now - WINDOW < second <= now]
+        return sum(count[0] for count in counts), sum(count[1] for count in counts)
+
+    def _add_attempt(self, time_ns: int, failed: bool) -> None:
+        self.attempts += 1
+        if (counts := self._seconds.get(second := time_ns // 10**9)) is None:
+            if len(self._seconds) > 3 * WINDOW:
+                del self._seconds[min(self._seconds)]
+            counts = self._seconds[second] = [0, 0]
+        counts[0] += 1
+        counts[1] += failed
+
+    def _count_once(self, call_id: int) -> None:
+        if call_id not in self._counted:
+            self.calls += 1
+            self._counted[call_id] = None
+            if len(self._counted) > _MAX_REMEMBERED:
+                del self._counted[next(iter(self._counted))]
+
+
+def made_last_attempt(call: Span) -> bool:
+    """Whether the call's last attempt is reported by no child span. Ours has one for every failure."""
+    return A.ERROR_TYPE not in call.attributes or A.ATTEMPTS not in call.attributes
+
+
+def leaves_totals_partial(call: Span) -> bool:
+    """Whether the call may have spent more than its span says. A request that was refused is not billed."""
+    attributes = call.attributes
+    return A.INCOMPLETE in attributes or (A.COST not in attributes and A.ERROR_TYPE not in attributes)

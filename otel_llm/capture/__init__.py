@@ -1,0 +1,8 @@
+"""Hooks on HTTP clients. Each hands over an `Exchange`, and knows nothing of providers or frameworks."""
+
+from otel_llm.patching import Integration
+
+CLIENTS = (
+    Integration("httpx", "httpx", "otel_llm.capture.httpx"),
+    Integration("httpx2", "httpx2", "otel_llm.capture.httpx"),
+)

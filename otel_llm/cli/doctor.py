@@ -1,0 +1,122 @@
+"""`otel-llm doctor`."""
+
+import os
+import site
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.text import Text
+
+from otel_llm import capture, frameworks, patching, switch
+from otel_llm import settings as names
+from otel_llm.analysis.records import Store
+from otel_llm.cli.output import console, counted, plain, print_json
+from otel_llm.cli.reading import AsJson
+from otel_llm.export import transport
+from otel_llm.settings import Otlp, Settings
+from otel_llm.store.database import StoreError, explained
+
+_STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
+_OTHER_CAUSES = (
+    "The application runs on another Python than this one; install otel-llm there.",
+    f"{names.ENABLED} is only in a .env file, which loads too late; set it in the shell or use `otel-llm run`.",
+    "The application sets its own TracerProvider, so spans go there; set OTEL_LLM_STORE to keep them here too.",
+    "Python runs with -S, which skips the start-up hook; call otel_llm.instrument().",
+    "The calls pass no hooked HTTP client; docs/providers.md lists the blind spots.",
+)
+
+
+class Finding(NamedTuple):
+    topic: str
+    status: str
+    detail: str
+
+
+def doctor(*, json: AsJson = False) -> int:
+    """Say what is hooked, where spans go and whether that answers, and why there may be none."""
+    settings = Settings()
+    findings = [*_switches(settings), *_destinations(settings), *_integrations()]
+    if json:
+        print_json({"findings": [finding._asdict() for finding in findings], "other_causes": _OTHER_CAUSES})
+    else:
+        out = console()
+        for topic, status, detail in findings:
+            out.print(Text.assemble((f"{status:8}", _STYLES[status]), (f"{topic:10}", "bold"), plain(detail)), soft_wrap=True)
+        out.print("\nIf you still see nothing:", *(f"- {cause}" for cause in _OTHER_CAUSES), sep="\n", soft_wrap=True)
+    return 2 if settings.problems else int(any(finding.status == "problem" for finding in findings))
+
+
+def _switches(settings: Settings) -> Iterator[Finding]:
+    folders = (*site.getsitepackages(), site.getusersitepackages())
+    if any(Path(folder, "otel_llm_startup.pth").exists() for folder in folders):
+        yield Finding("start-up", "ok", f"the hook is installed for {sys.executable}")
+    else:
+        yield Finding("start-up", "problem", f"the hook is missing for {sys.executable}; install otel-llm with pip")
+    if settings.enabled:
+        yield Finding("switch", "ok", f"{names.ENABLED} is on")
+    else:
+        yield Finding("switch", "note", f"off in this shell: set {names.ENABLED}=true, or use `otel-llm run`")
+    if settings.sdk_disabled:
+        detail = "OTEL_SDK_DISABLED=true stops all tracing; CREWAI_DISABLE_TELEMETRY=true stops only CrewAI's"
+        yield Finding("switch", "problem", detail)
+    for problem in settings.problems:
+        yield Finding("setting", "problem", problem)
+
+
+def _destinations(settings: Settings) -> Iterator[Finding]:
+    if settings.otlp:
+        yield _endpoint(settings.otlp)
+        if settings.export_bodies:
+            yield Finding("bodies", "ok", "prompts and answers are exported")
+        else:
+            yield Finding("bodies", "note", f"prompts are not exported; {names.CAPTURE_CONTENT}=SPAN_ONLY sends them")
+    if settings.store_asked_for or not settings.otlp:
+        yield _store(settings)
+        if not settings.store_bodies:
+            yield Finding("bodies", "note", f"prompts are not stored, because of {names.CAPTURE_CONTENT}")
+
+
+def _endpoint(otlp: Otlp) -> Finding:
+    try:
+        transport.connect(otlp._replace(timeout=min(otlp.timeout, 3)))(b"")  # an empty request is valid OTLP
+    except transport.Refused as refusal:
+        other = ":4318" if otlp.grpc else ":4317"
+        hint = "; that port is usually the other protocol's (OTEL_EXPORTER_OTLP_PROTOCOL)" * (other in otlp.shown)
+        return Finding("endpoint", "problem", f"{otlp.shown} does not accept spans: {refusal}{hint}")
+    return Finding("endpoint", "ok", f"{otlp.shown} answers over {'gRPC' if otlp.grpc else 'HTTP'}")
+
+
+def _store(settings: Settings) -> Finding:
+    path = Path(settings.store_path)
+    try:
+        with explained(str(path)):
+            runs = len(Store(str(path)).runs())
+    except StoreError as error:
+        return Finding("store", "problem", str(error))
+    if not os.access(next(place for place in (path, *path.parents) if place.exists()), os.W_OK):
+        return Finding("store", "problem", f"{path} cannot be written by this user")
+    if path.exists() and path.stat().st_size >= settings.store_max:
+        return Finding("store", "problem", f"{path} has reached OTEL_LLM_STORE_MAX, so new bodies are dropped")
+    return Finding("store", "ok", f"{path} holds {counted(runs, 'run')}")
+
+
+def _integrations() -> Iterator[Finding]:
+    os.environ.update(CREWAI_DISABLE_TELEMETRY="true", CREWAI_DISABLE_VERSION_CHECK="true")  # we only import it
+    switch.instrument()
+    for topic, integrations in (("hook", capture.CLIENTS), ("adapter", frameworks.ADAPTERS)):
+        for integration in integrations:
+            try:
+                name = f"{integration.name} {metadata.version(integration.name)}"
+                with redirect_stdout(sys.stderr):
+                    import_module(integration.trigger)
+            except metadata.PackageNotFoundError:
+                continue
+            except Exception as error:
+                yield Finding(topic, "problem", f"{integration.name} cannot be imported: {error}")
+                continue
+            refusal = patching.refused.get(integration)
+            yield Finding(topic, "problem", f"{name} is off: {refusal}") if refusal else Finding(topic, "ok", name)

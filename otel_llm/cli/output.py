@@ -1,0 +1,74 @@
+"""Printing. Stored text is untrusted: it reaches the terminal only through `plain`, never as markup or escapes."""
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+_UNSAFE = (*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_SPELLED = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    width = None if stream.isatty() else 200
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def safe(text: object) -> str:
+    return str(text).replace("\r\n", "\n").translate(_SPELLED)
+
+
+def plain(text: object, style: str = "") -> Text:
+    """On one line."""
+    return Text(safe(text).replace("\n", " "), style)
+
+
+def print_json(value: Any) -> None:
+    text = json.dumps(value, ensure_ascii=False, indent=2 if sys.stdout.isatty() else None)
+    escapes = {code: f"\\u{code:04x}" for code in _UNSAFE if code >= 0x7F}
+    sys.stdout.buffer.write(text.translate(escapes).encode() + b"\n")
+
+
+def table(columns: Iterable[str], rows: Iterable[Iterable[Text | str]]) -> "Table":
+    """A column whose title starts with `>` is aligned right."""
+    from rich import box
+    from rich.table import Column, Table
+
+    drawn = Table(
+        *(Column(title.lstrip(">"), justify="right" if title[:1] == ">" else "left", overflow="fold") for title in columns),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for row in rows:
+        drawn.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    return drawn
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}"
+
+
+def dollars(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"${value:,.2f}" if value >= 1 else f"${value:.4f}" if value >= 0.0001 or not value else "<$0.0001"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,26 @@
+"""What the reading commands share: the store, and their common parameters."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from otel_llm.analysis.records import NotFound, Store
+from otel_llm.cli.errors import Failed, checked_settings
+from otel_llm.store.database import StoreError, explained
+
+RunName = Annotated[str, Parameter(help="An id prefix, a label (its newest run) or `last`.")]
+AsJson = Annotated[bool, Parameter(help="Print JSON.", negative=())]
+
+
+@contextmanager
+def opened_store() -> Iterator[Store]:
+    path = checked_settings().store_path
+    try:
+        with explained(path):
+            yield Store(path)
+    except (NotFound, StoreError) as error:
+        if isinstance(error.__cause__, BrokenPipeError):
+            raise error.__cause__ from None
+        raise Failed(str(error)) from None

@@ -1,0 +1,83 @@
+"""One HTTP request and its response, as bytes and times: what every way in hands to tracing."""
+
+from collections.abc import Callable, Sequence
+from time import time_ns
+from typing import Any
+
+Headers = Sequence[tuple[bytes, bytes]]
+
+# An endless stream must not fill memory. Past these, the end is still kept, because usage comes last.
+MAX_RESPONSE_BYTES = 128 * 2**20
+TAIL_BYTES = 256 * 2**10
+_CHUNK_OVERHEAD = 80  # what Python spends to hold a chunk and its time
+
+
+class Exchange:
+    # Class-level defaults keep construction, which is on the calling thread, short.
+    status = 0  # until the response's headers arrive
+    response_headers: Headers = ()
+    end_ns = 0
+    ending: str | None = None  # None when read to its end; else "closed", "abandoned", "cancelled" or "cut"
+    error_type: str | None = None
+    error_text = ""
+    size = 0
+    tail = b""
+    overflow = 0  # bytes received past the limit
+    site: Any = None  # tracing's note of who is calling
+
+    def __init__(
+        self,
+        host: str,
+        port: int,
+        path: str,
+        url_secrets: str,
+        request_headers: Headers,
+        request_body: bytes,
+        on_finish: "Callable[[Exchange], None]",
+    ) -> None:
+        """`url_secrets` is the URL's query and user information, kept only so that credentials in it get masked."""
+        self.host = host
+        self.port = port
+        self.path = path
+        self.url_secrets = url_secrets
+        self.request_headers = request_headers
+        self.request_body = request_body
+        self.chunks: list[bytes] = []
+        self.times: list[int] = []
+        self._on_finish = on_finish
+        self.start_ns = time_ns()
+
+    def receive(self, chunk: bytes) -> None:
+        if self.size < MAX_RESPONSE_BYTES:
+            self.size += len(chunk) + _CHUNK_OVERHEAD
+            self.chunks.append(chunk)
+            self.times.append(time_ns())
+        else:
+            self.overflow += len(chunk)
+            if len(self.tail) > 2 * TAIL_BYTES:
+                self.tail = self.tail[-TAIL_BYTES:]
+            self.tail += chunk
+
+    def finish(self, ending: str | None = None) -> None:
+        """Only the first ending counts: a stream that was read to its end is closed and collected afterwards."""
+        if not self.end_ns:
+            self.end_ns = time_ns()
+            self.ending = ending
+            self._on_finish(self)
+
+    def fail(self, error: BaseException) -> None:
+        """End with what the client raised. The exception itself is not kept: it would pin the caller's frames."""
+        if self.end_ns:
+            return
+        if isinstance(error, GeneratorExit):
+            self.finish("closed")
+        else:
+            self.error_type, self.error_text = describe(error)
+            self.finish("cut" if isinstance(error, Exception) else "cancelled")
+
+
+def describe(error: BaseException) -> tuple[str, str]:
+    try:
+        return type(error).__name__, str(error)
+    except Exception:
+        return type(error).__name__, ""

@@ -1,0 +1,177 @@
+"""Spans as OTLP protobuf.
+
+Protobuf messages concatenate, so a message or attribute that repeats is encoded once and its bytes are reused.
+That is why this does not build opentelemetry-proto objects, which costs more than all our other work together.
+Each byte literal is a field's tag in opentelemetry/proto/{trace,common,resource}/v1.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from itertools import starmap
+from struct import Struct
+from typing import Any
+
+import msgspec
+
+from otel_llm import __version__
+from otel_llm import attributes as A
+from otel_llm.cutting import contents_of, cut_to
+from otel_llm.diagnostics import lost
+from otel_llm.spans import Content, Span
+
+MAX_REQUEST_BYTES = 4 * 2**20 - 2**16  # a Collector's gRPC receiver takes 4 MiB
+MAX_SPAN_BYTES = MAX_REQUEST_BYTES - 2**17
+# Decoders refuse messages nested 100 deep, and each level of JSON takes up to three. Deeper values go as JSON text.
+MAX_DEPTH = 24
+
+_SHORT = [bytes([number]) for number in range(128)]
+_double = Struct("<d").pack
+_times = Struct("<BQBQ").pack
+_CLIENT_KINDS = ("call", "attempt")
+_LOCAL_PARENT = b"\x85\x01\x00\x01\x00\x00"  # flags: it is known that the parent is not remote
+
+
+def _varint(number: int) -> bytes:
+    if number < 128:
+        return _SHORT[number]
+    if number < 16384:
+        return bytes((number & 127 | 128, number >> 7))
+    return bytes((number & 127 | 128,)) + _varint(number >> 7)
+
+
+def field(tag: bytes, payload: bytes) -> bytes:
+    size = len(payload)
+    return tag + (_SHORT[size] if size < 128 else _varint(size)) + payload
+
+
+def _value(value: Any, depth: int = 0) -> bytes:
+    kind = type(value)
+    if kind is str:
+        return field(b"\n", value.encode(errors="replace"))
+    if kind is int and -(2**63) <= value < 2**63:
+        return b"\x18" + _varint(value & 0xFFFFFFFFFFFFFFFF)
+    if kind is float:
+        return b"!" + _double(value)
+    if kind is bool:
+        return b"\x10" + _SHORT[value]
+    if value is None:
+        return b""
+    if depth < MAX_DEPTH:
+        if kind is dict:
+            return field(b"2", b"".join([_entry(key, item, depth) for key, item in value.items()]))
+        if kind is list or kind is tuple:
+            return field(b"*", b"".join([field(b"\n", _value(item, depth + 1)) for item in value]))
+    return field(b"\n", value.encode() if isinstance(value, str) else msgspec.json.encode(value))
+
+
+def _entry(key: str, value: Any, depth: int) -> bytes:
+    if type(value) is str and len(value) < 24:  # roles and part types
+        return _short_entry(key, value)
+    return field(b"\n", _key(key) + field(b"\x12", _value(value, depth + 1)))
+
+
+@lru_cache(maxsize=1024)
+def _key(key: str) -> bytes:
+    return field(b"\n", key.encode())
+
+
+@lru_cache(maxsize=1024)
+def _short_entry(key: str, value: Any) -> bytes:
+    return field(b"\n", _key(key) + field(b"\x12", _value(value)))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def attribute(key: str, value: Any) -> bytes:
+    """One attribute of a span."""
+    return field(b"J", _key(key) + field(b"\x12", _value(value)))
+
+
+def _element(content: Content) -> bytes:
+    content.otlp = encoded = field(b"\n", _value(content.value, 1))
+    return encoded
+
+
+def as_json(body: Content | list[Content]) -> bytes:
+    if isinstance(body, list):
+        return b"[%b]" % b",".join([content.json for content in body])
+    return body.value.encode() if isinstance(body.value, str) else body.json
+
+
+def _body(name: str, body: Content | list[Content], structured: bool) -> bytes:
+    if not structured:
+        tag, payload = b"\n", as_json(body)
+    elif isinstance(body, list):
+        tag, payload = b"*", b"".join([content.otlp or _element(content) for content in body])
+    else:
+        return field(b"J", _key(name) + field(b"\x12", _value(body.value)))
+    # Built from the inside out by length alone, so that a long history is copied once and not at every level.
+    size = len(payload)
+    head = tag + _varint(size)
+    head = _key(name) + b"\x12" + _varint(len(head) + size) + head
+    return b"J" + _varint(len(head) + size) + head + payload
+
+
+def encode(span: Span, structured: bool) -> bytes:
+    """The span as an element of ScopeSpans.spans."""
+    parts = [
+        b"\n\x10",
+        span.trace_id.to_bytes(16),
+        b"\x12\x08",
+        span.span_id.to_bytes(8),
+        b'"\x08' + span.parent_id.to_bytes(8) if span.parent_id else b"",
+        field(b"*", span.name.encode(errors="replace")),
+        b"0\x03" if span.kind in _CLIENT_KINDS else b"0\x01",
+        _times(0x39, span.start_ns, 0x41, span.end_ns),
+        *starmap(attribute, span.attributes.items()),
+    ]
+    status = b""
+    for name, body in span.bodies.items():
+        if name == A.ERROR_TEXT:
+            status = field(b"\x12", as_json(body))
+        else:
+            parts.append(_body(name, body, structured))
+    parts.append(field(b"z", status + b"\x18\x02") if A.ERROR_TYPE in span.attributes else b"z\x00")
+    parts.append(_LOCAL_PARENT)
+    parts.insert(0, b"\x12" + _varint(sum(map(len, parts))))
+    return b"".join(parts)
+
+
+def fitted(span: Span, structured: bool) -> tuple[Span, bytes]:
+    """The span, cut if need be so that it fits one request, and its encoding."""
+    whole, encoded, limit = span, encode(span, structured), MAX_SPAN_BYTES
+    while len(encoded) > MAX_SPAN_BYTES and limit > 1024:
+        bodies = cut_to(whole.bodies, limit)
+        cut_bytes = sum(content.cut_bytes for content in contents_of(bodies))
+        span = msgspec.structs.replace(whole, bodies=bodies, attributes=whole.attributes | {A.CUT_BYTES: cut_bytes})
+        encoded = encode(span, structured)
+        limit = int(limit * min(0.97 * MAX_SPAN_BYTES / len(encoded), 0.97))
+    if span is not whole:
+        lost("spans cut on export", 1, "a span's bodies did not fit one OTLP request, so their longest texts were cut")
+    return span, encoded
+
+
+class Envelope:
+    """Wraps encoded spans into an ExportTraceServiceRequest."""
+
+    def __init__(self, resource: Mapping[str, Any]) -> None:
+        self._resource = field(b"\n", b"".join(_entry(key, value, 0) for key, value in resource.items()))
+        scope = field(b"\n", b"otel_llm") + field(b"\x12", __version__.encode())
+        self._scope = field(b"\n", scope) + field(b"\x1a", A.SCHEMA_URL.encode())
+
+    def around(self, spans: list[bytes]) -> bytes:
+        size = len(self._scope) + sum(map(len, spans))
+        head = self._resource + b"\x12" + _varint(size)
+        return b"".join([b"\n", _varint(len(head) + size), head, self._scope, *spans])
+
+
+def batches(spans: Iterable[bytes]) -> Iterable[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for span in spans:
+        if batch and size + len(span) > MAX_REQUEST_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(span)
+        size += len(span)
+    if batch:
+        yield batch

@@ -1,0 +1,76 @@
+"""Our OTLP exporter: sample, encode, batch by bytes, and retry as the protocol prescribes."""
+
+from functools import partial
+
+import tenacity
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.sampling import DEFAULT_ON
+from opentelemetry.sdk.version import __version__ as sdk_version
+
+from otel_llm import attributes as A
+from otel_llm.diagnostics import say_once
+from otel_llm.export import transport
+from otel_llm.export.encoding import MAX_REQUEST_BYTES, Envelope, batches, fitted
+from otel_llm.export.outbox import NOT_EXPORTED, Outbox
+from otel_llm.export.sampling import is_sampled
+from otel_llm.settings import Settings
+from otel_llm.spans import Span
+
+RETRY_FOR = 600  # seconds
+
+_back_off = tenacity.wait_exponential_jitter(0.25, max=8, jitter=0.25)
+
+
+def resource_of(service: str) -> dict[str, object]:
+    # Not Resource.create(): it starts threads, which fails when a short program's first batch comes at exit.
+    sdk = {"telemetry.sdk.language": "python", "telemetry.sdk.name": "opentelemetry", "telemetry.sdk.version": sdk_version}
+    return {**sdk, **OTELResourceDetector().detect().attributes, A.SERVICE_NAME: service}
+
+
+class Exporter:
+    def __init__(self, settings: Settings, outbox: Outbox) -> None:
+        assert settings.otlp
+        self._structured = settings.structured
+        self._outbox = outbox
+        outbox.endpoint = settings.otlp.shown
+        self._envelope = Envelope(resource_of(settings.service))
+        self._sampler = TracerProvider(resource=Resource.get_empty(), shutdown_on_exit=False).sampler
+        self._send_once = transport.connect(settings.otlp)
+        self._retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda e: isinstance(e, transport.Refused) and e.retryable),
+            stop=lambda state: outbox.stopped or (state.seconds_since_start or 0) > RETRY_FOR,
+            wait=self._delay,
+            sleep=outbox.back_off,
+            reraise=True,
+        )
+
+    def send(self, spans: list[Span]) -> None:
+        encoded = (fitted(span, self._structured)[1] for span in spans if self._keeps(span))
+        for batch in batches(encoded):
+            if len(request := self._envelope.around(batch)) > MAX_REQUEST_BYTES + 2**16:
+                self._outbox.drop(len(batch), "a span's attributes alone are too large for a request")
+            else:
+                self._outbox.put(partial(self._deliver, request, len(batch)), len(batch), len(request))
+
+    def _keeps(self, span: Span) -> bool:
+        if span.kind == "flag" or (self._sampler is DEFAULT_ON and span.context is None):
+            return True
+        return is_sampled(self._sampler, span)
+
+    def _deliver(self, request: bytes, spans: int) -> None:
+        try:
+            response = self._retrying(self._send_once, request)
+        except transport.Refused as refusal:
+            self._outbox.drop(spans, str(refusal))
+        else:
+            if rejected := transport.rejected_spans(response):
+                self._outbox.drop(rejected, "it rejected some spans")
+
+    def _delay(self, state: tenacity.RetryCallState) -> float:
+        refusal = state.outcome and state.outcome.exception()
+        assert isinstance(refusal, transport.Refused)
+        self._outbox.trouble = str(refusal)
+        if (state.seconds_since_start or 0) > 10:
+            say_once(NOT_EXPORTED, f"cannot export to {self._outbox.endpoint}: {refusal}; spans are kept and retried")
+        return min(refusal.retry_after, RETRY_FOR) if refusal.retry_after else _back_off(state)

@@ -1,0 +1,110 @@
+"""One try at sending one OTLP request, over HTTP or gRPC, with the answer classed as the specification says."""
+
+import gzip
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from otel_llm import __version__
+from otel_llm.settings import Otlp
+
+Send = Callable[[bytes], bytes]  # the request's protobuf to the response's
+
+_USER_AGENT = f"otel-llm/{__version__}"
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    "gzip": lambda data: gzip.compress(data, 1),
+    "deflate": lambda data: zlib.compress(data, 1),
+}
+_GRPC_RETRYABLE = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
+
+
+class Refused(Exception):
+    """The request was not accepted. The text holds no header, URL or response body."""
+
+    def __init__(self, reason: str, *, retryable: bool, retry_after: float | None = None) -> None:
+        super().__init__(reason)
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+def connect(otlp: Otlp, grpc_service: str = "trace.v1.TraceService") -> Send:
+    return _grpc(otlp, grpc_service) if otlp.grpc else _http(otlp)
+
+
+def rejected_spans(response: bytes) -> int:
+    """How many spans a partial success refused."""
+    if len(response) <= 2:  # empty, or an empty partial_success
+        return 0
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    with suppress(DecodeError):
+        return ExportTraceServiceResponse.FromString(response).partial_success.rejected_spans
+    return 0
+
+
+def _http(otlp: Otlp) -> Send:
+    import requests
+    import urllib3
+
+    session = requests.Session()
+    session.headers.update({"content-type": "application/x-protobuf", "user-agent": _USER_AGENT, **dict(otlp.headers)})
+    if compress := _COMPRESSORS.get(otlp.compression):
+        session.headers["content-encoding"] = otlp.compression
+    certificate, key = otlp.client_certificate, otlp.client_key
+    options: dict[str, Any] = {
+        "verify": otlp.certificate or True,
+        "cert": (certificate, key) if certificate and key else certificate,
+        "timeout": otlp.timeout,
+        "allow_redirects": False,  # spans go nowhere but where the user said
+    }
+
+    def send(request: bytes) -> bytes:
+        try:
+            response = session.post(otlp.endpoint, compress(request) if compress else request, **options)
+        except OSError as error:
+            raise Refused(type(error).__name__, retryable=not isinstance(error, requests.exceptions.SSLError)) from None
+        if 200 <= response.status_code < 300:
+            return response.content
+        retry_after = None
+        with suppress(KeyError, urllib3.exceptions.InvalidHeader):
+            retry_after = urllib3.Retry().parse_retry_after(response.headers["retry-after"])
+        retryable = response.status_code in (429, 502, 503, 504)
+        raise Refused(f"HTTP {response.status_code}", retryable=retryable, retry_after=retry_after)
+
+    return send
+
+
+def _grpc(otlp: Otlp, service: str) -> Send:
+    import grpc
+    from google.rpc.error_details_pb2 import RetryInfo
+    from google.rpc.status_pb2 import Status
+
+    target = urlsplit(otlp.endpoint).netloc if "://" in otlp.endpoint else otlp.endpoint
+    options = [("grpc.primary_user_agent", _USER_AGENT), ("grpc.max_reconnect_backoff_ms", 2000)]
+    compression = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}.get(otlp.compression)
+    if otlp.endpoint.startswith("http://") or (otlp.insecure and "://" not in otlp.endpoint):
+        channel = grpc.insecure_channel(target, options, compression)
+    else:
+        files = (otlp.certificate, otlp.client_key, otlp.client_certificate)
+        credentials = grpc.ssl_channel_credentials(*(Path(file).read_bytes() if file else None for file in files))
+        channel = grpc.secure_channel(target, credentials, options, compression)
+    export: Any = channel.unary_unary(f"/opentelemetry.proto.collector.{service}/Export")
+
+    def send(request: bytes) -> bytes:
+        try:
+            return bytes(export(request, timeout=otlp.timeout, metadata=otlp.headers))
+        except grpc.RpcError as error:
+            trailers: dict[str, Any] = dict(error.trailing_metadata() or ())  # type: ignore[arg-type]
+            advice = RetryInfo()
+            details = Status.FromString(trailers.get("grpc-status-details-bin", b"")).details
+            advised = any(detail.Unpack(advice) for detail in details)
+            code = error.code().name
+            retryable = code in _GRPC_RETRYABLE or (code == "RESOURCE_EXHAUSTED" and advised)
+            retry_after = advice.retry_delay.ToNanoseconds() / 1e9 if advised else None
+            raise Refused(f"gRPC {code}", retryable=retryable, retry_after=retry_after) from None
+
+    return send

@@ -1,0 +1,127 @@
+"""CrewAI. An agent's scope spans its whole task, so that guardrail retries and the output converter fall inside."""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from otel_llm import attributes as A
+from otel_llm.frameworks.hooks import around, before
+from otel_llm.patching import Patches
+from otel_llm.tracing import scopes
+from otel_llm.tracing.scopes import Scope
+
+FRAMEWORK = "crewai"
+
+
+@dataclass
+class _Work:
+    agent: Any
+    executor: Any = None  # of the current try
+    failed: bool = False
+
+
+def install(crewai: ModuleType, patches: Patches) -> None:
+    from crewai.agents import agent_executor
+    from crewai.tools.base_tool import BaseTool, Tool
+    from crewai.tools.structured_tool import CrewStructuredTool
+    from crewai.utilities.converter import Converter
+
+    flow = next(base for base in crewai.Flow.__mro__ if "kickoff_async" in vars(base))
+    for owner, methods, wrapper in (
+        (crewai.Crew, ("kickoff", "akickoff"), around(_begin_crew)),
+        (flow, ("kickoff_async",), around(_begin_flow)),
+        (crewai.Task, ("_execute_core", "_aexecute_core"), around(_begin_task)),
+        (crewai.Agent, ("execute_task", "aexecute_task"), around(_begin_delegated)),
+        (crewai.Agent, ("kickoff", "kickoff_async"), around(_begin_kickoff)),
+        (crewai.Agent, ("_check_execution_error",), before(_note_error)),
+        (agent_executor.AgentExecutor, ("_setup_messages",), before(_note_try)),
+        (agent_executor, ("handle_max_iterations_exceeded",), before(_note_forced_answer)),
+        (agent_executor, ("handle_output_parser_exception",), before(_note_invalid_output)),
+        (Converter, ("to_pydantic", "to_json"), before(_note_invalid_output)),
+        (BaseTool, ("run", "arun"), around(_begin_tool)),
+        (Tool, ("run", "arun"), around(_begin_tool)),
+        (CrewStructuredTool, ("invoke", "ainvoke"), around(_begin_structured_tool)),
+    ):
+        for method in methods:
+            patches.wrap(owner, method, wrapper)
+
+
+def _begin_crew(crew: Any, /, *args: Any, **kwargs: Any) -> Scope | None:
+    if crew.stream:  # returns at once, and calls itself again to do the work
+        return None
+    scope = scopes.open_run(crew.name or "crew", framework=FRAMEWORK)
+    if scope and scope.place.run:
+        scope.place.run.unnamed_tasks += len(crew.tasks)  # these are numbered by their place in the crew
+    return scope
+
+
+def _begin_flow(flow: Any, /, *args: Any, **kwargs: Any) -> Scope | None:
+    internal = any(base.__module__.startswith(("crewai.agents", "crewai.memory")) for base in type(flow).__mro__)
+    if internal or flow.stream:
+        return None
+    return scopes.open_run(flow.name or type(flow).__name__, framework=FRAMEWORK)
+
+
+def _begin_task(task: Any, /, agent: Any = None, *args: Any, **kwargs: Any) -> Scope | None:
+    if (agent := agent or task.agent) is None:
+        return None
+    listed = enumerate(getattr(agent.crew, "tasks", ()), 1)
+    name = task.name or next((f"task-{number}" for number, other in listed if other is task), "")
+    if scope := _open_agent(agent, name):
+        scope.keep(A.TASK_DESCRIPTION, task.description)
+    return scope
+
+
+def _begin_delegated(agent: Any, /, *args: Any, **kwargs: Any) -> Scope | None:
+    return None if _is_at_work(agent) else _open_agent(agent, None)
+
+
+def _begin_kickoff(agent: Any, /, *args: Any, **kwargs: Any) -> Scope | None:
+    return None if _is_at_work(agent) else _open_agent(agent, "")
+
+
+def _is_at_work(agent: Any) -> bool:
+    work = getattr(scopes.current.get(), "subject", None)
+    return isinstance(work, _Work) and work.agent is agent
+
+
+def _open_agent(agent: Any, task: str | None) -> Scope | None:
+    role = (agent._original_role or agent.role).strip()  # the template, before inputs were put into it
+    if scope := scopes.open_agent(role, framework=FRAMEWORK, framework_limit=agent.max_iter, task=task):
+        scope.subject = _Work(agent)
+    return scope
+
+
+def _begin_tool(tool: Any, /, *args: Any, **kwargs: Any) -> Scope | None:
+    from crewai.utilities.string_utils import sanitize_tool_name
+
+    return scopes.open_tool(sanitize_tool_name(tool.name), arguments=lambda: {"args": args, **kwargs} if args else kwargs)
+
+
+def _begin_structured_tool(tool: Any, /, input: Any, *args: Any, **kwargs: Any) -> Scope | None:
+    return _begin_tool(tool, **input) if isinstance(input, dict) else _begin_tool(tool, input)
+
+
+def _note_error(scope: Scope, agent: Any) -> None:
+    if isinstance(scope.subject, _Work):
+        scope.subject.failed = True
+
+
+def _note_try(scope: Scope, executor: Any) -> None:
+    if isinstance(work := scope.subject, _Work) and scope.lane:
+        if work.executor is not None:
+            scope.lane.retry(None if work.failed else "guardrail")
+        work.executor, work.failed = executor, False
+
+
+def _note_forced_answer(scope: Scope, _: None) -> None:
+    if isinstance(work := scope.subject, _Work) and scope.lane:
+        notes: dict[str, Any] = {A.REPEAT_REASON: "forced_answer"}
+        if work.executor.iterations >= work.executor.max_iter:  # it also forces an answer to end a loop
+            notes |= {A.CUT_OFF: "CrewAI forced an answer", A.CUT_OFF_AT: work.executor.iterations + 1}
+        scope.lane.next_call |= notes
+
+
+def _note_invalid_output(scope: Scope, _: Any) -> None:
+    if scope.lane:
+        scope.lane.next_call[A.REPEAT_REASON] = "invalid_output"

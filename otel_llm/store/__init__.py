@@ -1,0 +1,1 @@
+"""The local store: one SQLite file that several processes write and any number read."""

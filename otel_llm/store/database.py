@@ -1,0 +1,111 @@
+"""Opening the store, creating it, and bringing it up to this version's format."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import apsw
+
+from otel_llm.diagnostics import say
+
+APPLICATION_ID = 0x4F4C4C4D  # "OLLM"
+_MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+_BUSY_SECONDS = 30
+_CAUSES: dict[type[Exception], str] = {
+    apsw.FullError: "the disk is full",
+    apsw.IOError: "the disk is full or failing",
+    apsw.ReadOnlyError: "the file or its folder is read-only",
+    apsw.CantOpenError: "it is not a file that this user may open, or its folder is read-only",
+    apsw.NotADBError: "it is not an otel-llm store",
+    apsw.CorruptError: "the file is damaged",
+    apsw.BusyError: f"another process has held it locked for {_BUSY_SECONDS} seconds",
+}
+
+
+class StoreError(Exception):
+    pass
+
+
+@contextmanager
+def explained(path: str) -> Iterator[None]:
+    """Turns the errors of SQLite and the system into one that names the file and the cause."""
+    try:
+        yield
+    except (apsw.Error, OSError) as error:
+        cause = _CAUSES.get(type(error)) or getattr(error, "strerror", None) or str(error)
+        raise StoreError(f"cannot use the store {path}: {cause}") from error
+
+
+@contextmanager
+def transaction(db: apsw.Connection) -> Iterator[None]:
+    """Takes the write lock first: a reader that tries to become a writer fails at once instead of waiting."""
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+def open_for_writing(path: str) -> apsw.Connection:
+    with explained(path):
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        with suppress(FileExistsError):  # SQLite gives its side files the same permissions
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            say(f"recording to {path}")
+        db = _connect(path, apsw.SQLITE_OPEN_READWRITE)
+        if _version(db, path) < len(_MIGRATIONS):
+            _migrate(db, path)
+        db.execute("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST").fetchall()
+        return db
+
+
+def open_for_reading(path: str) -> apsw.Connection | None:
+    """None if nothing has been recorded there."""
+    with explained(path):
+        if not os.path.exists(path):
+            return None
+        db = _connect(path, apsw.SQLITE_OPEN_READONLY)
+        if (version := _version(db, path)) == 0:
+            return None
+        if version < len(_MIGRATIONS):
+            open_for_writing(path).close()
+        return db
+
+
+def _connect(path: str, flags: int) -> apsw.Connection:
+    db = apsw.Connection(path, flags)
+    db.set_busy_timeout(_BUSY_SECONDS * 1000)
+    return db
+
+
+def _version(db: apsw.Connection, path: str) -> int:
+    owner, version, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+    ).get
+    if tables and owner != APPLICATION_ID:
+        raise StoreError(f"cannot use the store {path}: it is another program's database")
+    if version > len(_MIGRATIONS):
+        raise StoreError(f"cannot use the store {path}: a newer otel-llm wrote it (format {version}); upgrade to open it")
+    return int(version)
+
+
+def _migrate(db: apsw.Connection, path: str) -> None:
+    if not _version(db, path):
+        os.chmod(path, 0o600)  # an empty file made beforehand, as by mktemp or touch, is about to hold prompts
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            db.pragma("journal_mode", "wal")
+            break
+        except apsw.BusyError:  # this one pragma does not wait for other processes that are also starting
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    with transaction(db):
+        for migration in _MIGRATIONS[_version(db, path) :]:
+            db.execute(migration.read_text(encoding="utf-8"))
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {len(_MIGRATIONS)}")

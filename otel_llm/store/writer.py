@@ -1,0 +1,140 @@
+"""Writing spans to the store.
+
+A batch goes to each table as one JSON argument of one statement. Every statement lets go of the GIL, and beside a
+busy application getting it back takes 5 ms, all the while holding the write lock.
+"""
+
+from typing import Any
+
+import apsw
+import msgspec
+
+from otel_llm import attributes as A
+from otel_llm.budgets.totals import leaves_totals_partial, made_last_attempt
+from otel_llm.cutting import contents_of
+from otel_llm.diagnostics import lost
+from otel_llm.spans import Content, Origin, Span
+from otel_llm.store.database import explained, open_for_writing, transaction
+
+_CONTENT_BYTES_AT_ONCE = 64 * 2**20
+
+_ADD_RUNS = """
+INSERT INTO run (id, name, label, service, framework, command_id, start_ns, latest_ns, state, partial)
+SELECT value->>0, value->>1, value->>2, value->>3, value->>4, value->>5, value->>6, value->>7, value->>8, value->>9
+FROM jsonb_each(?) WHERE true
+ON CONFLICT (id) DO UPDATE SET
+    start_ns = min(start_ns, excluded.start_ns),
+    latest_ns = max(latest_ns, excluded.latest_ns),
+    state = iif(state IS NULL OR state = 'open', coalesce(excluded.state, state), state),
+    partial = partial OR excluded.partial
+"""
+_RUN_KEYS = "SELECT json_group_object(run.id, run.key) FROM json_each(?) JOIN run ON run.id = value"
+_CONTENT_KEYS = "SELECT json_group_array(coalesce((SELECT key FROM content WHERE digest = unhex(value)), 0)) FROM json_each(?)"
+_ADD_CONTENTS = "INSERT INTO content (digest, json) SELECT unhex(key), value FROM json_each(?)"
+_ADD_USES = "INSERT OR IGNORE INTO content_use SELECT value->>0, value->>1 FROM jsonb_each(?)"
+_ADD_SPANS = f"""
+INSERT INTO span (run, id, parent_id, trace_id, kind, name, start_ns, end_ns, calls, attempts, input_tokens,
+                  output_tokens, cost_usd, partial, attributes, bodies)
+SELECT {", ".join(f"value->>{column}" for column in range(16))} FROM jsonb_each(?) WHERE true
+ON CONFLICT (run, id) DO UPDATE SET end_ns = excluded.end_ns, attributes = excluded.attributes, bodies = excluded.bodies
+WHERE end_ns IS NULL
+"""
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+class Writer:
+    def __init__(self, path: str, max_bytes: int) -> None:
+        self._path = path
+        self._max_bytes = max_bytes
+        self._db: apsw.Connection | None = None
+
+    def write(self, spans: list[Span], origin: Origin) -> None:
+        """All of the spans or none. A span that is already stored is left alone, unless it was stored open."""
+        self._db = db = self._db or open_for_writing(self._path)
+        run_ids = [span.attributes.get(A.RUN_ID, origin.process_id) for span in spans]
+        runs = _run_rows(spans, run_ids, origin)
+        with explained(self._path), transaction(db):
+            db.execute(_ADD_RUNS, (_json(list(runs.values())),))
+            run_keys = msgspec.json.decode(db.execute(_RUN_KEYS, (_json(list(runs)),)).get)
+            keys = self._content_keys(db, {c.digest: c for span in spans for c in contents_of(span.bodies)})
+            rows, uses = [], set()
+            for span, run_id in zip(spans, run_ids, strict=True):
+                run = run_keys[run_id]
+                rows.append(_span_row(span, run, keys))
+                uses.update([(keys[content.digest], run) for content in contents_of(span.bodies)])
+            db.execute(_ADD_SPANS, (_json(rows),))
+            db.execute(_ADD_USES, (_json([use for use in uses if use[0]]),))
+
+    def close(self) -> None:
+        db, self._db = self._db, None
+        if db:
+            db.close(True)
+
+    def _content_keys(self, db: apsw.Connection, contents: dict[bytes, Content]) -> dict[bytes, int]:
+        keys = _look_up(db, list(contents))
+        if not (new := [digest for digest, key in keys.items() if not key]):
+            return keys
+        used = db.execute("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size").get
+        group: dict[str, str] = {}
+        grouped = dropped = 0
+        for digest in new:
+            json = contents[digest].json
+            if used + len(json) > self._max_bytes:
+                dropped += 1
+                continue
+            used, grouped = used + len(json), grouped + len(json)
+            group[digest.hex()] = json.decode()
+            if grouped > _CONTENT_BYTES_AT_ONCE:
+                db.execute(_ADD_CONTENTS, (_json(group),))
+                group, grouped = {}, 0
+        db.execute(_ADD_CONTENTS, (_json(group),))
+        if dropped:
+            why = f"the store {self._path} has reached OTEL_LLM_STORE_MAX; new bodies are dropped, and counts still kept"
+            lost("bodies not stored", dropped, why)
+        return keys | _look_up(db, new)
+
+
+def _look_up(db: apsw.Connection, digests: list[bytes]) -> dict[bytes, int]:
+    keys = msgspec.json.decode(db.execute(_CONTENT_KEYS, (_json([digest.hex() for digest in digests]),)).get)
+    return dict(zip(digests, keys, strict=True))
+
+
+def _run_rows(spans: list[Span], run_ids: list[str], origin: Origin) -> dict[str, list[Any]]:
+    rows: dict[str, list[Any]] = {}
+    for span, run_id in zip(spans, run_ids, strict=True):
+        get = span.attributes.get
+        if (row := rows.get(run_id)) is None:
+            names = (get(A.RUN_NAME, origin.service), get(A.RUN_LABEL, origin.label), origin.service, get(A.FRAMEWORK))
+            row = rows[run_id] = [run_id, *names, origin.command_id, span.start_ns, span.start_ns, None, False]
+        row[6], row[7] = min(row[6], span.start_ns), max(row[7], span.start_ns, span.end_ns)
+        if span.kind == "run":
+            row[8] = "open" if not span.end_ns else "failed" if get(A.ERROR_TYPE) else "finished"
+            row[9] = get(A.RUN_PARTIAL, False)
+    return rows
+
+
+def _span_row(span: Span, run: int, keys: dict[bytes, int]) -> tuple[Any, ...]:
+    get, is_call = span.attributes.get, span.kind == "call"
+    bodies = {
+        name: [keys[content.digest] for content in body] if isinstance(body, list) else keys[body.digest]
+        for name, body in span.bodies.items()
+    }
+    return (
+        run,
+        f"{span.span_id:016x}",
+        f"{span.parent_id:016x}" if span.parent_id else None,
+        f"{span.trace_id:032x}",
+        span.kind,
+        span.name,
+        span.start_ns,
+        span.end_ns or None,
+        is_call and get(A.OPERATION) != A.EMBEDDINGS,
+        span.kind == "attempt" or (is_call and made_last_attempt(span)),
+        *((get(A.INPUT_TOKENS), get(A.OUTPUT_TOKENS), get(A.COST)) if is_call else (None, None, None)),
+        is_call and leaves_totals_partial(span),
+        span.attributes,
+        bodies or None,
+    )

@@ -1,0 +1,24 @@
+"""Switching tracing on and off."""
+
+from otel_llm import capture, frameworks, patching
+from otel_llm.tracing import runtime
+
+_PROVIDER = patching.Integration("opentelemetry-sdk", "opentelemetry.sdk.trace", "otel_llm.tracing.provider_hooks")
+
+
+def instrument() -> None:
+    """Trace this process's LLM calls, whether their libraries are imported before or after. Twice is once."""
+    if runtime.switch_on():
+        for integration in (*capture.CLIENTS, *frameworks.ADAPTERS, _PROVIDER):
+            patching.install_on_import(integration)
+
+
+def uninstrument() -> None:
+    """Deliver what has finished and remove every hook. The next `instrument()` reads the settings anew."""
+    patching.undo_all()
+    runtime.switch_off()
+
+
+def flush(timeout: float = 30.0) -> bool:
+    """Wait until every finished span has reached its destination. False if `timeout` seconds were not enough."""
+    return runtime.flush(timeout)

@@ -1,0 +1,48 @@
+"""The span of a command's run. Its calls may come from many processes, so `otel-llm run` writes it, at the end."""
+
+import time
+
+from otel_llm import attributes as A
+from otel_llm.analysis.records import Store, StoredSpan
+from otel_llm.budgets.judge import Judge
+from otel_llm.budgets.limits import Budgets
+from otel_llm.diagnostics import report_losses
+from otel_llm.export.outbox import Outbox
+from otel_llm.settings import Settings
+from otel_llm.spans import Span
+from otel_llm.tracing.destinations import Destinations
+from otel_llm.tracing.position import run_of_command
+from otel_llm.tracing.runtime import EXIT_PATIENCE
+
+
+def close_command(settings: Settings, started_ns: int, exit_code: int) -> None:
+    """Also judges the run as a whole, since each process has counted only its own share against the budgets."""
+    assert settings.command
+    store = Store(settings.store_path)
+    if not (found := store.runs("id = ?", (settings.command.id,))):
+        return
+    run, stored = run_of_command(settings.command, found[0].label), store.spans(found[0])
+    settings.service = found[0].service
+    judge = Judge(run.id, Budgets(settings).of_run(settings.service, settings.command.name, {}))
+    judge.raised = {int(span.id, 16): span.attributes[A.FLAG_RULE] for span in stored if span.kind == "flag"}
+    spent = sorted((span for span in stored if span.kind in ("call", "attempt")), key=lambda span: span.end_ns or 0)
+    flags = [flag for span in spent for flag in judge.observe(_as_span(span, run.trace_id))]
+
+    name = settings.command.name
+    attributes = {**run.attributes, A.OPERATION: "invoke_workflow", A.AGENT_NAME: name, **judge.summary()}
+    if exit_code:
+        attributes[A.ERROR_TYPE] = f"exit_{exit_code}"
+    own = Span("run", f"invoke_workflow {name}", run.trace_id, run.span_id, 0, started_ns, time.time_ns(), attributes)
+    outbox = Outbox() if settings.otlp else None
+    destinations = Destinations(settings, outbox)
+    destinations.send([*flags, own])
+    destinations.release()
+    if outbox:
+        outbox.finish(EXIT_PATIENCE)
+    report_losses()
+
+
+def _as_span(span: StoredSpan, trace_id: int) -> Span:
+    ids = (int(span.id, 16), int(span.parent_id or "0", 16))
+    kind = "call" if span.kind == "call" else "attempt"
+    return Span(kind, span.name, trace_id, *ids, span.start_ns, span.end_ns or 0, span.attributes)  # type: ignore[arg-type]

@@ -1,0 +1,61 @@
+"""Wire messages to masked Content, each distinct one converted once."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xxhash import xxh3_128_digest
+
+from otel_llm.exchange import Exchange
+from otel_llm.spans import Content
+from otel_llm.tracing.masking import Masker
+from otel_llm.wire import parts
+from otel_llm.wire.jsontext import decode, leniently
+from otel_llm.wire.model import Pieces
+
+_GENERATION_BYTES = 8 * 2**20  # of JSON; two generations are kept
+_ENTRY_OVERHEAD = 600
+
+_Cache = dict[Callable[[Any], Any], dict[bytes, list[Content]]]
+
+
+class Contents:
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._young: _Cache = {}
+        self._old: _Cache = {}
+        self._young_bytes = 0
+        self.of_value = masker.content
+
+    def learn_credentials(self, exchange: Exchange) -> None:
+        if self._masker.learn(exchange):
+            self._young, self._old, self._young_bytes = {}, {}, 0
+
+    def of_json(self, json: bytes) -> Content:
+        return self.of_value(decode(json))
+
+    def of_pieces(self, pieces: Pieces | None) -> list[Content]:
+        if pieces is None:
+            return []
+        if self._young_bytes > _GENERATION_BYTES:
+            self._young, self._old, self._young_bytes = {}, self._young, 0
+        young = self._young.setdefault(pieces.convert, {})
+        found: list[Content] = []
+        for raw in pieces.raws:
+            key = xxh3_128_digest(raw)
+            if (contents := young.get(key)) is None:
+                earlier = self._old.get(pieces.convert)
+                contents = young[key] = (earlier and earlier.get(key)) or self._converted(raw, pieces)
+                self._young_bytes += len(raw) + _ENTRY_OVERHEAD
+            found += contents
+        return found
+
+    def _converted(self, raw: Any, pieces: Pieces) -> list[Content]:
+        try:
+            try:
+                value = decode(raw)
+            except ValueError:
+                value = leniently(decode, bytes(raw))
+            return [self.of_value(item) for item in pieces.convert(value)]
+        except Exception:  # a shape that no provider documents: the model was still sent it
+            text = parts.text(bytes(raw).decode(errors="replace"))
+            return [self.of_value(parts.message("unknown", [text], type="unknown", name="unknown"))]

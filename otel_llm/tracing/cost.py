@@ -1,0 +1,91 @@
+"""What a call cost, from the prices bundled with genai-prices. Nothing is fetched."""
+
+from bisect import bisect_left
+from datetime import UTC, datetime
+from functools import lru_cache
+from operator import mul
+from typing import Any
+
+from msgspec.structs import astuple
+
+from otel_llm.wire.model import Usage
+
+# In the order of Usage's fields.
+_KINDS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "cache_write_1h_tokens",
+    "output_reasoning_tokens",
+    "input_audio_tokens",
+    "output_audio_tokens",
+)
+_PRICE_LISTS = {
+    "aws.bedrock": "aws",
+    "azure.ai.inference": "azure",
+    "azure.ai.openai": "azure",
+    "gcp.gemini": "google",
+    "gcp.gen_ai": "google",
+    "gcp.vertex_ai": "google",
+    "moonshot_ai": "moonshotai",
+    "x_ai": "x-ai",
+}
+_HALF_HOUR_NS = 1800 * 10**9  # prices change by date and time of day, never more finely than this
+
+
+def cost(provider: str, model: str, usage: Usage, time_ns: int) -> float | None:
+    """None when the price or the usage is unknown."""
+    if usage.input is None or (tariff := _tariff(provider, model, time_ns // _HALF_HOUR_NS)) is None:
+        return None
+    return tariff.total(usage)
+
+
+class _Tariff:
+    """The library takes longer to price a call than we have for all of it. Within a tier, though, cost is linear
+    in the counts, so it is asked once for each rate."""
+
+    def __init__(self, price: Any) -> None:
+        self._price = price
+        self._tiers = sorted({tier.start for rate in vars(price).values() for tier in getattr(rate, "tiers", ())})
+        self._lines: dict[int, tuple[float, list[float]]] = {}
+
+    def total(self, usage: Usage) -> float:
+        counts = [count or 0 for count in astuple(usage)]
+        counts[0] = max(counts[0], counts[2] + counts[3])  # Cohere's billed input can be less than its cached
+        tier = bisect_left(self._tiers, counts[0])
+        fixed, rates = self._lines.get(tier) or self._lines.setdefault(tier, self._line(tier))
+        total: float = fixed + sum(map(mul, rates, counts))
+        return round(max(total, 0.0), 12)
+
+    def _line(self, tier: int) -> tuple[float, list[float]]:
+        start = self._tiers[tier - 1] if tier else 0
+        point = dict.fromkeys(_KINDS, 0) | {"input_tokens": start + 10, "output_tokens": 10, "cache_write_tokens": 1}
+        base = self._ask(point)
+        rates = [self._rate(point, kind, base) for kind in _KINDS]
+        return float(base - sum(map(mul, rates, point.values()))), [float(rate) for rate in rates]
+
+    def _rate(self, point: dict[str, int], kind: str, base: Any) -> Any:
+        try:
+            return self._ask(point | {kind: point[kind] + 1}) - base
+        except ValueError:  # a part that this price list cannot separate costs what its whole does
+            return 0
+
+    def _ask(self, counts: dict[str, int]) -> Any:
+        from genai_prices import Usage as Counts
+
+        return self._price.calc_price(Counts(**{kind: n for kind, n in counts.items() if n}))["total_price"]
+
+
+@lru_cache(maxsize=512)
+def _tariff(provider: str, model: str, half_hour: int) -> _Tariff | None:
+    from genai_prices.data_snapshot import get_snapshot  # slow to import, so not before a call has usage
+
+    # Behind a gateway the provider is only the API's owner, and the model's name says whose prices apply.
+    for price_list in (_PRICE_LISTS.get(provider, provider), *([None] if provider == "openai" else [])):
+        try:
+            _, info = get_snapshot().find_provider_model(model, None, price_list, None)
+        except LookupError:
+            continue
+        return _Tariff(info.get_prices(datetime.fromtimestamp(half_hour * 1800, UTC)))
+    return None

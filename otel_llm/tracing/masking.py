@@ -1,0 +1,66 @@
+"""Masking a body before anything is stored or sent."""
+
+from typing import Any
+
+import msgspec
+
+from otel_llm.exchange import Exchange
+from otel_llm.spans import Content
+from otel_llm.tracing import secrets
+
+_MAX_CREDENTIALS = 64  # the most recently used; a request's own are always among them
+
+
+class Masker:
+    def __init__(self) -> None:
+        # Credential to its spelling inside JSON, and whether it could hide in text with no long token.
+        self._credentials: dict[str, tuple[bytes, bool]] = {}
+        self._latest: object = None
+
+    def learn(self, exchange: Exchange) -> bool:
+        """Note the request's credentials. True if one is new, so that text masked earlier may still hold it."""
+        values = [value for name, value in exchange.request_headers if secrets.names_credential(name)]
+        if (values, exchange.url_secrets) == self._latest:
+            return False
+        self._latest = (values, exchange.url_secrets)
+        found = [part for value in values for part in secrets.credentials_in_header(value.decode("latin-1"))]
+        anything_new = False
+        for credential in (*found, *secrets.credentials_in_url(exchange.url_secrets)):
+            if len(credential) < secrets.SHORTEST_CREDENTIAL:
+                continue
+            known = self._credentials.pop(credential, None)
+            spelling = msgspec.json.encode(credential)[1:-1]
+            self._credentials[credential] = known or (spelling, not secrets.has_long_run(spelling))
+            anything_new |= not known and secrets.mask_keys(credential) != secrets.MASK
+        while len(self._credentials) > _MAX_CREDENTIALS:
+            del self._credentials[next(iter(self._credentials))]
+        return anything_new
+
+    def content(self, value: Any) -> Content:
+        content = Content.of(value)
+        json = content.json
+        long_run = secrets.has_long_run(json)
+        present = [
+            credential
+            for credential, (spelling, short) in self._credentials.items()
+            if (long_run or short) and spelling in json
+        ]
+        if present or secrets.may_hold_key(json, long_run):
+            return Content.of(self._masked(value, sorted(present, key=len, reverse=True)))
+        return content
+
+    def _masked(self, value: Any, credentials: list[str]) -> Any:
+        if isinstance(value, str):
+            for credential in credentials:
+                value = value.replace(credential, secrets.MASK)
+            return secrets.mask_keys(value)
+        if isinstance(value, list):
+            return [self._masked(item, credentials) for item in value]
+        if isinstance(value, dict):
+            return {
+                self._masked(name, credentials): secrets.MASK
+                if isinstance(item, str) and secrets.is_secret_field(name, item)
+                else self._masked(item, credentials)
+                for name, item in value.items()
+            }
+        return value

@@ -1,0 +1,20 @@
+"""Makes the application's `force_flush` and `shutdown` find our finished spans already delivered."""
+
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from otel_llm.patching import Patches
+from otel_llm.tracing import ambient, runtime
+
+
+def install(sdk: ModuleType, patches: Patches) -> None:
+    patches.wrap(sdk.TracerProvider, "force_flush", partial(_deliver_first, False))
+    patches.wrap(sdk.TracerProvider, "shutdown", partial(_deliver_first, True))
+
+
+def _deliver_first(final: bool, wrapped: Any, provider: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if own := ambient.provider():
+        # Libraries keep private providers, whose end is not ours; a vendor's global one may wrap the SDK's.
+        runtime.deliver_finished(final=final and provider is own)
+    return wrapped(*args, **kwargs)

@@ -1,0 +1,262 @@
+"""Runs, agents, tasks and tools: opened by the API and the adapters, and found again at the moment of a call.
+
+Each `open_*` returns None while tracing is off, and never raises.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from time import time_ns
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
+
+from otel_llm import attributes as A
+from otel_llm.diagnostics import internal_error, say_once
+from otel_llm.exchange import describe
+from otel_llm.settings import Settings
+from otel_llm.tracing import ambient, ids, runtime
+from otel_llm.tracing.position import Lane, Run, run_of_command, run_of_trace
+
+if TYPE_CHECKING:
+    from otel_llm.spans import Kind
+
+P = ParamSpec("P")
+
+current: "ContextVar[Scope | None]" = ContextVar("otel_llm_scope", default=None)
+
+
+class Place(NamedTuple):
+    """Where a span that starts now belongs."""
+
+    run: Run | None
+    trace_id: int  # 0 if it starts a trace
+    parent_id: int
+    context: Any
+    attributes: dict[str, Any]  # handed down to every span beneath
+
+
+class Opened(NamedTuple):
+    scope: "Scope"
+
+
+class Scope:
+    """One scope, and its span unless it is a task."""
+
+    lane: Lane | None = None
+    lanes: dict[str | None, Lane] | None = None  # within a task, by agent
+    subject: object = None  # the framework's own object, by which an adapter knows its scope again
+    implied_run: "Scope | None" = None
+    live: Any = None
+    end_ns = 0
+    error: tuple[str, str] | None = None
+    _outer: "tuple[Scope | None, Any] | None" = None
+
+    def __init__(self, kind: "Kind | None", name: str, outer: "Scope | None", place: Place) -> None:
+        self.kind = kind
+        self.name = name
+        self.outer = outer
+        self.above = self.place = place
+        self.attributes: dict[str, Any] = {}  # of its own span only
+        self.bodies: dict[str, bytes] = {}  # as JSON, taken at once because the application may change its objects
+        self.worker = runtime.worker()
+        self.start_ns = time_ns()
+        self.ambient_at_start = ambient.context()
+        if outer:
+            self.lane, self.lanes = outer.lane, outer.lanes
+
+    def start(self) -> "Scope":
+        run, trace_id, parent_id, context, handed_down = self.above
+        if self.kind:
+            span_id = ids.span_id()
+            if provider := ambient.provider():  # here and now, so that the application's spans can be its children
+                self.live, context = _start_live(provider, self, context)
+                started = self.live.get_span_context()
+                if started.is_valid and started.span_id != parent_id:
+                    trace_id, span_id = started.trace_id, started.span_id
+            self.place = Place(run, trace_id or ids.trace_id(), span_id, context, handed_down)
+            if self.worker:
+                self.worker.submit(Opened(self))
+        return self
+
+    def enter(self) -> None:
+        """Make this the current scope. A generator's scope is entered and left at every step."""
+        self._outer = (current.get(), ambient.context())
+        current.set(self)
+        if self.live:
+            ambient.attach(self.place.context)
+
+    def leave(self) -> None:
+        if self._outer and current.get() is self:
+            current.set(self._outer[0])
+            if self.live:
+                ambient.attach(self._outer[1])
+
+    def keep(self, body: str, value: Any) -> None:
+        try:
+            from otel_llm.tracing.snapshot import snapshot
+
+            self.bodies[body] = snapshot(value)
+        except Exception as error:
+            internal_error("recording a tool's arguments or result", error)
+
+    def close(self, error: BaseException | None = None) -> None:
+        if self.end_ns:
+            return
+        self.end_ns = time_ns()
+        if error is not None and not _ends_normally(error):
+            self.error = self.error or describe(error)
+        if self.kind == "run" and self.place.run and self.place.run.in_flight:
+            self.place.run.partial = True
+        if self.worker:
+            self.worker.submit(self, sum(map(len, self.bodies.values())))
+        self.subject = None
+        if self.implied_run:
+            self.implied_run.close(error)
+
+
+def locate(scope: Scope | None, settings: Settings) -> Place:
+    context = ambient.context()
+    if scope:
+        place = scope.place
+        if scope.live and context is not place.context and context is not scope.ambient_at_start:
+            span = ambient.span_in(context)  # the application may have opened spans of its own inside ours
+            if span and span.trace_id == place.trace_id:
+                return Place(place.run, place.trace_id, span.span_id, context, place.attributes)
+        return place
+    if span := ambient.span_in(context):
+        run = run_of_trace(span.trace_id, settings.service, settings.label)
+        return Place(run, span.trace_id, span.span_id, context, run.attributes)
+    if settings.command and settings.command.name:
+        run = run_of_command(settings.command, settings.label)
+        return Place(run, run.trace_id, run.span_id, context, run.attributes)
+    return Place(None, 0, 0, context, {})
+
+
+def _guarded(open_scope: Callable[P, Scope]) -> Callable[P, Scope | None]:
+    @wraps(open_scope)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> Scope | None:
+        try:
+            return open_scope(*args, **kwargs) if runtime.worker() else None
+        except Exception as error:
+            internal_error("opening a scope", error)
+            return None
+
+    return guarded
+
+
+@_guarded
+def open_run(
+    name: str, *, label: str | None = None, limits: dict[str, float] | None = None, framework: str | None = None
+) -> Scope:
+    return _open_run(name, current.get(), label, limits, framework)
+
+
+@_guarded
+def open_agent(
+    role: str,
+    *,
+    max_iter: int | None = None,
+    framework: str | None = None,
+    framework_limit: int | None = None,
+    task: str | None = None,
+) -> Scope:
+    """`max_iter` is the user's limit, which we judge; `framework_limit` is only shown.
+
+    `task` begins a new task. If it is empty, that takes the name of the task around it, or else `task-N`.
+    """
+    scope = _inside_a_run("agent", f"invoke_agent {role}", role, framework)
+    handed_down = {**scope.above.attributes, A.AGENT_NAME: role, A.AGENT_ROLE: role}
+    handed_down.pop(A.MAX_ITER, None)
+    handed_down.pop(A.MAX_ITER_SOURCE, None)
+    if limit := max_iter or framework_limit:
+        handed_down |= {A.MAX_ITER: limit, A.MAX_ITER_SOURCE: "user" if max_iter else "framework"}
+    if framework:
+        handed_down[A.FRAMEWORK] = framework
+    if task is not None:
+        handed_down[A.TASK_NAME] = task or handed_down.get(A.TASK_NAME) or _next_task_name(scope.above.run)
+        scope.lanes = {}
+    scope.above = scope.above._replace(attributes=handed_down)
+    scope.lane = Lane() if scope.lanes is None else scope.lanes.setdefault(role, Lane())
+    scope.attributes[A.OPERATION] = "invoke_agent"
+    return scope.start()
+
+
+@_guarded
+def open_task(name: str) -> Scope:
+    scope = _inside_a_run(None, name, name, None)
+    scope.place = scope.above._replace(attributes={**scope.above.attributes, A.TASK_NAME: name})
+    scope.lane = Lane() if scope.lane else None
+    scope.lanes = {scope.place.attributes.get(A.AGENT_NAME): scope.lane} if scope.lane else {}
+    scope.live = scope.outer and scope.outer.live
+    return scope
+
+
+@_guarded
+def open_tool(name: str, *, arguments: Callable[[], Any] | None = None, call_id: str | None = None) -> Scope:
+    outer = current.get()
+    scope = Scope("tool", f"execute_tool {name}", outer, locate(outer, _settings()))
+    scope.lane = None  # a tool's own LLM calls are the agent's spending, but not its iterations
+    scope.attributes = {A.OPERATION: "execute_tool", A.TOOL_NAME: name, A.TOOL_TYPE: "function"}
+    if call_id:
+        scope.attributes[A.TOOL_CALL_ID] = call_id
+    if arguments:
+        scope.keep(A.TOOL_ARGUMENTS, arguments())
+    return scope.start()
+
+
+def _open_run(
+    name: str, outer: Scope | None, label: str | None, limits: dict[str, float] | None, framework: str | None
+) -> Scope:
+    settings = _settings()
+    place = locate(outer, settings)
+    if outer and place.run:
+        if limits:
+            say_once(f"run {name!r} is inside another run, whose budgets apply instead of its own")
+        scope = Scope("workflow", f"invoke_workflow {name}", outer, place)
+    else:
+        run = Run(ids.trace_id(), name, label or settings.label, limits)
+        if framework:
+            run.attributes[A.FRAMEWORK] = framework
+        if place.run and place.run.span_id:  # the command's run is only for calls that have no other
+            place = Place(None, 0, 0, place.context, {})
+        place = Place(run, place.trace_id or run.trace_id, place.parent_id, place.context, run.attributes)
+        scope = Scope("run", f"invoke_workflow {name}", outer, place)
+    scope.attributes = {A.OPERATION: "invoke_workflow", A.AGENT_NAME: name}
+    return scope.start()
+
+
+def _inside_a_run(kind: "Kind | None", span_name: str, run_name: str, framework: str | None) -> Scope:
+    """A scope with no run around it gets one, as does a framework's outermost invocation."""
+    outer = current.get()
+    place = locate(outer, _settings())
+    if place.run and (outer or not framework):
+        return Scope(kind, span_name, outer, place)
+    run = _open_run(run_name, outer, None, None, framework)
+    scope = Scope(kind, span_name, run, run.place)
+    scope.implied_run = run
+    return scope
+
+
+def _next_task_name(run: Run | None) -> str:
+    assert run
+    run.unnamed_tasks += 1
+    return f"task-{run.unnamed_tasks}"
+
+
+def _start_live(provider: Any, scope: Scope, context: Any) -> tuple[Any, Any]:
+    from opentelemetry import trace
+    from opentelemetry.context import Context
+
+    context = context or Context()
+    attributes = scope.above.attributes | scope.attributes
+    span = ambient.tracer(provider).start_span(scope.name, context, attributes=attributes, start_time=scope.start_ns)
+    return span, trace.set_span_in_context(span, context)
+
+
+def _settings() -> Settings:
+    worker = runtime.worker()
+    assert worker
+    return worker.settings
+
+
+def _ends_normally(error: BaseException) -> bool:
+    return isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)

@@ -1,0 +1,88 @@
+"""What was asked and answered, in the GenAI convention's terms, whichever API carried it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+import msgspec
+
+Json = dict[str, Any]
+
+
+class Pieces(msgspec.Struct, gc=False):
+    """Messages, instructions or tools, still as the JSON that was sent.
+
+    History repeats, so tracing converts only the pieces that it has not seen. `convert` takes one decoded piece
+    and must be a module-level function that depends on nothing else: it is part of the cache's key.
+    """
+
+    raws: Sequence[msgspec.Raw]
+    convert: Callable[[Any], list[Json]]
+
+
+class Request(msgspec.Struct, gc=False):
+    model: str | None = None
+    stream: bool = False
+    parameters: dict[str, Any] = {}  # by attribute name
+    messages: Pieces | None = None
+    system: Pieces | None = None
+    tools: Pieces | None = None
+
+
+class Usage(msgspec.Struct, gc=False):
+    """None where the provider gave no figure. `input` and `output` are totals; the others are parts of them."""
+
+    input: int | None = None
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cache_write_1h: int | None = None
+    reasoning: int | None = None
+    audio_input: int | None = None
+    audio_output: int | None = None
+
+
+class Failure(msgspec.Struct, gc=False):
+    type: str  # a status, code or exception name; never free text
+    text: str = ""
+
+
+class Response(msgspec.Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    messages: list[Json] = []  # one per choice, each with a `finish_reason` that is None if none came
+    usage: Usage = msgspec.field(default_factory=Usage)
+    failure: Failure | None = None  # an error that the provider reported inside a 200
+    attributes: dict[str, Any] = {}
+
+
+class Assembled(msgspec.Struct, gc=False):
+    """A stream's events, folded into the shape of the API's plain response."""
+
+    body: Any
+    first_output: int | None  # index of the first event with real output: not a role, usage or keep-alive
+    complete: bool  # whether the provider said that it had finished
+
+
+class Call(msgspec.Struct, gc=False):
+    operation: str
+    provider: str
+    request: Request
+    response: Response
+    failure: Failure | None = None
+    incomplete: str | None = None  # an Exchange's ending, "unreadable" or "too_large"
+    first_output_ns: int | None = None
+    retry_after: float = 0.0
+
+
+class Api(Protocol):
+    """What each API's module defines."""
+
+    OPERATION: str
+    PROVIDER: str  # for a host that we do not know
+
+    def read_request(self, body: bytes, path: str) -> Request | None:
+        """None, or a ValidationError, when the body does not have this API's shape."""
+
+    def assemble(self, events: list[bytes]) -> Assembled: ...
+
+    def read_response(self, body: Any, headers: Mapping[bytes, bytes]) -> Response: ...

@@ -1,0 +1,37 @@
+"""Request parameters as attributes, each with the type that the convention gives it."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from otel_llm import attributes as A
+from otel_llm.wire.parts import count, string
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and abs(value) < 2**63 else None
+
+
+def _integer(value: Any) -> int | None:
+    return value if type(value) is int and abs(value) < 2**63 else None
+
+
+def _strings(value: Any) -> tuple[str, ...] | None:
+    return tuple(filter(string, value if type(value) is list else [value])) or None
+
+
+_TYPES: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys((A.TEMPERATURE, A.TOP_P, A.FREQUENCY_PENALTY, A.PRESENCE_PENALTY), _number),
+    **dict.fromkeys((A.REQUEST_MAX_TOKENS, A.TOP_K, A.EMBEDDING_DIMENSIONS), count),
+    **dict.fromkeys((A.STOP_SEQUENCES, A.ENCODING_FORMATS), _strings),
+    A.SEED: _integer,
+    A.CHOICE_COUNT: lambda value: None if value == 1 else count(value),
+}
+
+
+def parameters(given: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Of (attribute, value as sent), those that were set and make sense."""
+    return {
+        name: typed
+        for name, value in given
+        if value is not None and (typed := _TYPES.get(name, string)(value)) is not None
+    }
