@@ -85,5 +85,7 @@ def _cut_value(value: Any, longest: int, most_items: int, depth: int) -> Any:
     if isinstance(value, list):
         items = [_cut_value(item, longest, most_items, depth + 1) for item in value[:kept]]
         return items + [{"type": "text", "content": note}] * (len(value) > kept)
-    fields = {key[:longest]: _cut_value(item, longest, most_items, depth + 1) for key, item in list(value.items())[:kept]}
+    fields = {
+        key[:longest]: _cut_value(item, longest, most_items, depth + 1) for key, item in list(value.items())[:kept]
+    }
     return fields | ({note: None} if len(value) > kept else {})

@@ -5,6 +5,7 @@ from collections import Counter
 
 log = logging.getLogger("otel_llm")
 losses: Counter[str] = Counter()
+_announced: Counter[str] = Counter()
 _said: set[str] = set()
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
 
@@ -24,16 +25,23 @@ def say_once(topic: str, message: str | None = None) -> None:
         say(message or topic)
 
 
-def lost(what: str, count: int, why: str, *, topic: str | None = None) -> None:
-    """Count a loss. The first one of its topic is announced; `report_losses` gives the totals."""
+def lost(what: str, count: int, why: str) -> None:
+    """Count a loss. The first of its kind is announced; `report_losses` gives the totals if more followed."""
     losses[what] += count
-    say_once(topic or what, why)
+    if what not in _said:
+        _announced[what] = count
+        say_once(what, f"{why} ({what}: {count:,})")
 
 
 def report_losses() -> None:
-    if losses:
-        say("lost or cut in this process: " + ", ".join(f"{count} {what}" for what, count in losses.items()))
-        losses.clear()
+    if losses - _announced:
+        say("in all, " + ", ".join(f"{what}: {count:,}" for what, count in losses.items()))
+    forget_losses()
+
+
+def forget_losses() -> None:
+    losses.clear()
+    _announced.clear()
 
 
 def internal_error(stage: str, error: Exception) -> None:

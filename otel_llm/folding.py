@@ -3,7 +3,19 @@
 import unicodedata
 
 # Letters that Unicode does not build from a base and a mark, and the typographer's quotes.
-_PLAIN = {"ı": "i", "ł": "l", "ø": "o", "đ": "d", "ħ": "h", "æ": "ae", "œ": "oe", "’": "'", "‘": "'", "“": '"', "”": '"'}
+_PLAIN = {
+    "ı": "i",
+    "ł": "l",
+    "ø": "o",
+    "đ": "d",
+    "ħ": "h",
+    "æ": "ae",
+    "œ": "oe",
+    "’": "'",
+    "‘": "'",
+    "“": '"',
+    "”": '"',
+}
 
 
 class _Table(dict[int, str]):

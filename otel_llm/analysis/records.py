@@ -113,7 +113,7 @@ class Store:
             " WHERE run = ? ORDER BY start_ns, key",
             (run.key,),
         )
-        return [StoredSpan(*row[:6], *map(msgspec.json.decode, row[6:])) for row in rows]  # type: ignore[call-arg]
+        return [StoredSpan(*row[:6], *map(msgspec.json.decode, row[6:])) for row in rows]
 
     def contents(self, keys: Iterable[int]) -> list[Any]:
         keys = list(keys)

@@ -57,7 +57,9 @@ class Judge:
             A.FLAG_MESSAGE: finding.message,
         }
         times = (cause.end_ns, cause.end_ns)
-        return [Span("flag", f"flag {rule}", cause.trace_id, span_id, cause.span_id, *times, attributes, {}, cause.context)]
+        return [
+            Span("flag", f"flag {rule}", cause.trace_id, span_id, cause.span_id, *times, attributes, {}, cause.context)
+        ]
 
     def log_line(self, flag: Span) -> str:
         where = f" in run {flag.attributes.get(A.RUN_NAME)} ({self._run_id[:8]})" if self._run_id else ""

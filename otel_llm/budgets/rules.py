@@ -37,7 +37,9 @@ def max_iter(span: Span, totals: Totals, limits: Limits) -> Finding | None:
     if limit and (iteration := attributes.get(A.ITERATION, 0)) > limit:
         return Finding(limit, iteration, f"{_who(span)} made call {iteration} with max_iter {limit}")
     if not limit and not own_limit and (turns := attributes.get(A.TOOL_TURNS, 0)) >= limits.max_tool_turns:
-        return Finding(limits.max_tool_turns, turns, f"{_who(span)} has called tools {turns} turns in a row with no answer")
+        return Finding(
+            limits.max_tool_turns, turns, f"{_who(span)} has called tools {turns} turns in a row with no answer"
+        )
     return None
 
 

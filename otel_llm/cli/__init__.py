@@ -9,6 +9,15 @@ from otel_llm import __version__
 from otel_llm.cli.errors import Failed
 from otel_llm.diagnostics import one_line
 
+_COMMANDS = {
+    "demo": "Trace three agents against a scripted model; needs no key and no server.",
+    "run": "Trace a command, print a summary to stderr, and exit with the command's code.",
+    "runs": "List runs, newest first.",
+    "show": "Show a run's agents, calls, retries, tools and flags, and who spent what.",
+    "saw": "Print exactly what an agent saw and answered in one call.",
+    "doctor": "Say what is hooked, where spans go, and why there may be none.",
+}
+
 app = App(
     name="otel-llm",
     version=__version__,
@@ -17,15 +26,8 @@ app = App(
     result_action="return_value",
 )
 # By import path, so that a command loads only what it needs.
-for _command, _target in {
-    "demo": "demo:demo",
-    "run": "run:run",
-    "runs": "runs:runs",
-    "show": "show:show",
-    "saw": "saw:saw",
-    "doctor": "doctor:doctor",
-}.items():
-    app.command(f"otel_llm.cli.{_target}", name=_command)
+for _order, (_name, _help) in enumerate(_COMMANDS.items()):
+    app.command(f"otel_llm.cli.{_name}:{_name}", name=_name.rstrip("_"), help=_help, sort_key=_order)
 
 
 def main() -> int:

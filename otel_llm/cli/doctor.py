@@ -45,7 +45,9 @@ def doctor(*, json: AsJson = False) -> int:
     else:
         out = console()
         for topic, status, detail in findings:
-            out.print(Text.assemble((f"{status:8}", _STYLES[status]), (f"{topic:10}", "bold"), plain(detail)), soft_wrap=True)
+            out.print(
+                Text.assemble((f"{status:8}", _STYLES[status]), (f"{topic:10}", "bold"), plain(detail)), soft_wrap=True
+            )
         out.print("\nIf you still see nothing:", *(f"- {cause}" for cause in _OTHER_CAUSES), sep="\n", soft_wrap=True)
     return 2 if settings.problems else int(any(finding.status == "problem" for finding in findings))
 

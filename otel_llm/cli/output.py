@@ -43,7 +43,10 @@ def table(columns: Iterable[str], rows: Iterable[Iterable[Text | str]]) -> "Tabl
     from rich.table import Column, Table
 
     drawn = Table(
-        *(Column(title.lstrip(">"), justify="right" if title[:1] == ">" else "left", overflow="fold") for title in columns),
+        *(
+            Column(title.lstrip(">"), justify="right" if title[:1] == ">" else "left", overflow="fold")
+            for title in columns
+        ),
         box=box.SIMPLE_HEAD,
         show_edge=False,
         pad_edge=False,

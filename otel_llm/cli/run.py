@@ -12,13 +12,13 @@ from cyclopts import Parameter
 
 import otel_llm
 from otel_llm import settings as names
-from otel_llm.tracing.command import close_command
 from otel_llm.analysis.show import flag_messages
 from otel_llm.cli.errors import Failed, checked_settings
 from otel_llm.cli.output import console
 from otel_llm.cli.reading import opened_store
 from otel_llm.cli.show import print_flags, print_headline
 from otel_llm.settings import Command, Settings
+from otel_llm.tracing.command import close_command
 
 Flag = Annotated[bool, Parameter(negative=())]
 _SUMMARISED = 10
@@ -81,7 +81,7 @@ def execute(command: tuple[str, ...], environ: dict[str, str]) -> int:
     except OSError as error:
         raise Failed(f"cannot run {command[0]}: {error.strerror}", code=127 if error.errno == 2 else 126) from None
     # A terminal sends Ctrl-C to the command itself.
-    signal.signal(signal.SIGINT, lambda number, _: os.isatty(0) or child.send_signal(number))
+    signal.signal(signal.SIGINT, lambda number, _: None if os.isatty(0) else child.send_signal(number))
     signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
     code = child.wait()
     return code if code >= 0 else 128 - code

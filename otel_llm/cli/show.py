@@ -107,7 +107,9 @@ def _line(node: Json) -> Text:
         line = Text.assemble(plain("attempt" if kind == "attempt" else node["name"].removeprefix("invoke_workflow ")))
     line.append("  unfinished" if node["seconds"] is None else f"  {duration(node['seconds'])}", "dim")
     if "error" in node:
-        line += plain(f"  failed: {node['error']}", "red") + plain(f" {str(node.get('error_text', ''))[:80]}", "not bold dim")
+        line += plain(f"  failed: {node['error']}", "red") + plain(
+            f" {str(node.get('error_text', ''))[:80]}", "not bold dim"
+        )
     return line
 
 
@@ -115,7 +117,9 @@ def _call_line(call: Json) -> Text:
     line = Text.assemble((f"call {call['call']}" if call["call"] else "embeddings", "green"))
     if call["call"] and call.get("iteration", call["call"]) != call["call"]:
         line.append(f" (iteration {call['iteration']})", "dim")
-    line += plain(f"  {call.get('model', '')}  {number(call.get('input_tokens'))} → {number(call.get('output_tokens'))}")
+    line += plain(
+        f"  {call.get('model', '')}  {number(call.get('input_tokens'))} → {number(call.get('output_tokens'))}"
+    )
     if "cost_usd" in call:
         line.append(f"  {dollars(call['cost_usd'])}")
     attempts = counted(call["attempts"], "attempt") if call.get("attempts", 1) > 1 else None

@@ -53,7 +53,7 @@ def _value(value: Any, depth: int = 0) -> bytes:
     if kind is float:
         return b"!" + _double(value)
     if kind is bool:
-        return b"\x10" + _SHORT[value]
+        return b"\x10" + _SHORT[int(value)]
     if value is None:
         return b""
     if depth < MAX_DEPTH:

@@ -19,12 +19,16 @@ from otel_llm.spans import Span
 
 RETRY_FOR = 600  # seconds
 
-_back_off = tenacity.wait_exponential_jitter(0.25, max=8, jitter=0.25)
+_back_off = tenacity.wait_random_exponential(multiplier=0.5, max=8) + tenacity.wait_fixed(0.1)
 
 
 def resource_of(service: str) -> dict[str, object]:
     # Not Resource.create(): it starts threads, which fails when a short program's first batch comes at exit.
-    sdk = {"telemetry.sdk.language": "python", "telemetry.sdk.name": "opentelemetry", "telemetry.sdk.version": sdk_version}
+    sdk = {
+        "telemetry.sdk.language": "python",
+        "telemetry.sdk.name": "opentelemetry",
+        "telemetry.sdk.version": sdk_version,
+    }
     return {**sdk, **OTELResourceDetector().detect().attributes, A.SERVICE_NAME: service}
 
 

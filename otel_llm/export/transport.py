@@ -1,12 +1,16 @@
 """One try at sending one OTLP request, over HTTP or gRPC, with the answer classed as the specification says."""
 
 import gzip
+import ssl
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import certifi
 
 from otel_llm import __version__
 from otel_llm.settings import Otlp
@@ -18,6 +22,7 @@ _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "gzip": lambda data: gzip.compress(data, 1),
     "deflate": lambda data: zlib.compress(data, 1),
 }
+_HTTP_RETRYABLE = (429, 502, 503, 504)
 _GRPC_RETRYABLE = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
 
 
@@ -47,35 +52,48 @@ def rejected_spans(response: bytes) -> int:
 
 
 def _http(otlp: Otlp) -> Send:
-    import requests
+    # Not requests: SDKs look for that in sys.modules, and would find it half imported by our thread.
     import urllib3
 
-    session = requests.Session()
-    session.headers.update({"content-type": "application/x-protobuf", "user-agent": _USER_AGENT, **dict(otlp.headers)})
+    url = urllib3.util.parse_url(otlp.endpoint)
+    headers = {"content-type": "application/x-protobuf", "user-agent": _USER_AGENT}
+    headers |= urllib3.make_headers(basic_auth=url.auth and unquote(url.auth)) | dict(otlp.headers)
     if compress := _COMPRESSORS.get(otlp.compression):
-        session.headers["content-encoding"] = otlp.compression
-    certificate, key = otlp.client_certificate, otlp.client_key
-    options: dict[str, Any] = {
-        "verify": otlp.certificate or True,
-        "cert": (certificate, key) if certificate and key else certificate,
-        "timeout": otlp.timeout,
-        "allow_redirects": False,  # spans go nowhere but where the user said
-    }
+        headers["content-encoding"] = otlp.compression
+    options: dict[str, Any] = {"headers": headers, "timeout": otlp.timeout, "retries": False, "maxsize": 32}
+    if url.scheme == "https":
+        options["ssl_context"] = _tls(otlp)
+    if (proxy := getproxies().get(url.scheme or "")) and not proxy_bypass(url.netloc or ""):
+        login = urllib3.util.parse_url(proxy).auth
+        proxy_headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
+        pool: urllib3.PoolManager = urllib3.ProxyManager(proxy, proxy_headers=proxy_headers, **options)
+    else:
+        pool = urllib3.PoolManager(**options)
 
     def send(request: bytes) -> bytes:
-        try:
-            response = session.post(otlp.endpoint, compress(request) if compress else request, **options)
-        except OSError as error:
-            raise Refused(type(error).__name__, retryable=not isinstance(error, requests.exceptions.SSLError)) from None
-        if 200 <= response.status_code < 300:
-            return response.content
+        try:  # no redirect is followed: spans go nowhere but where the user said
+            response = pool.urlopen("POST", otlp.endpoint, False, body=compress(request) if compress else request)
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or error
+            untrusted = isinstance(error, urllib3.exceptions.SSLError) and "CERTIFICATE" in str(error)
+            raise Refused(getattr(cause, "strerror", None) or type(error).__name__, retryable=not untrusted) from None
+        if 200 <= response.status < 300:
+            return response.data
         retry_after = None
-        with suppress(KeyError, urllib3.exceptions.InvalidHeader):
-            retry_after = urllib3.Retry().parse_retry_after(response.headers["retry-after"])
-        retryable = response.status_code in (429, 502, 503, 504)
-        raise Refused(f"HTTP {response.status_code}", retryable=retryable, retry_after=retry_after)
+        with suppress(urllib3.exceptions.InvalidHeader):
+            retry_after = urllib3.Retry().get_retry_after(response)
+        raise Refused(f"HTTP {response.status}", retryable=response.status in _HTTP_RETRYABLE, retry_after=retry_after)
 
     return send
+
+
+def _tls(otlp: Otlp) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=otlp.certificate)
+    if not otlp.certificate:
+        context.load_verify_locations(certifi.where())
+    if otlp.client_certificate:
+        context.load_cert_chain(otlp.client_certificate, otlp.client_key)
+    return context
 
 
 def _grpc(otlp: Otlp, service: str) -> Send:

@@ -95,7 +95,9 @@ def _open_agent(agent: Any, task: str | None) -> Scope | None:
 def _begin_tool(tool: Any, /, *args: Any, **kwargs: Any) -> Scope | None:
     from crewai.utilities.string_utils import sanitize_tool_name
 
-    return scopes.open_tool(sanitize_tool_name(tool.name), arguments=lambda: {"args": args, **kwargs} if args else kwargs)
+    return scopes.open_tool(
+        sanitize_tool_name(tool.name), arguments=lambda: {"args": args, **kwargs} if args else kwargs
+    )
 
 
 def _begin_structured_tool(tool: Any, /, input: Any, *args: Any, **kwargs: Any) -> Scope | None:

@@ -89,7 +89,9 @@ def _version(db: apsw.Connection, path: str) -> int:
     if tables and owner != APPLICATION_ID:
         raise StoreError(f"cannot use the store {path}: it is another program's database")
     if version > len(_MIGRATIONS):
-        raise StoreError(f"cannot use the store {path}: a newer otel-llm wrote it (format {version}); upgrade to open it")
+        raise StoreError(
+            f"cannot use the store {path}: a newer otel-llm wrote it (format {version}); upgrade to open it"
+        )
     return int(version)
 
 

@@ -29,7 +29,12 @@ ON CONFLICT (id) DO UPDATE SET
     partial = partial OR excluded.partial
 """
 _RUN_KEYS = "SELECT json_group_object(run.id, run.key) FROM json_each(?) JOIN run ON run.id = value"
-_CONTENT_KEYS = "SELECT json_group_array(coalesce((SELECT key FROM content WHERE digest = unhex(value)), 0)) FROM json_each(?)"
+_CONTENT_KEYS = (
+    "SELECT json_group_array(coalesce((SELECT key FROM content WHERE digest = unhex(value)), 0)) FROM json_each(?)"
+)
+_BYTES_USED = """
+SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+"""
 _ADD_CONTENTS = "INSERT INTO content (digest, json) SELECT unhex(key), value FROM json_each(?)"
 _ADD_USES = "INSERT OR IGNORE INTO content_use SELECT value->>0, value->>1 FROM jsonb_each(?)"
 _ADD_SPANS = f"""
@@ -77,7 +82,7 @@ class Writer:
         keys = _look_up(db, list(contents))
         if not (new := [digest for digest, key in keys.items() if not key]):
             return keys
-        used = db.execute("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size").get
+        used = db.execute(_BYTES_USED).get
         group: dict[str, str] = {}
         grouped = dropped = 0
         for digest in new:
@@ -92,7 +97,9 @@ class Writer:
                 group, grouped = {}, 0
         db.execute(_ADD_CONTENTS, (_json(group),))
         if dropped:
-            why = f"the store {self._path} has reached OTEL_LLM_STORE_MAX; new bodies are dropped, and counts still kept"
+            why = (
+                f"the store {self._path} has reached OTEL_LLM_STORE_MAX; new bodies are dropped, and counts still kept"
+            )
             lost("bodies not stored", dropped, why)
         return keys | _look_up(db, new)
 

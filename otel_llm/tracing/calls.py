@@ -139,7 +139,16 @@ class Calls:
         name = f"{call.operation} {request.model}" if request.model else call.operation
         trace_id = place.trace_id or ids.trace_id()
         span = Span(
-            "call", name, trace_id, ids.span_id(), place.parent_id, exchange.start_ns, 0, attributes, bodies, place.context
+            "call",
+            name,
+            trace_id,
+            ids.span_id(),
+            place.parent_id,
+            exchange.start_ns,
+            0,
+            attributes,
+            bodies,
+            place.context,
         )
         return _OpenCall(span, site, len(exchange.request_body))
 
@@ -173,7 +182,15 @@ class Calls:
         bodies: Bodies = {A.ERROR_TEXT: self._contents.of_value(call.failure.text)}
         times = (exchange.start_ns, exchange.end_ns)
         return Span(
-            "attempt", "POST", of_call.trace_id, ids.span_id(), of_call.span_id, *times, attributes, bodies, of_call.context
+            "attempt",
+            "POST",
+            of_call.trace_id,
+            ids.span_id(),
+            of_call.span_id,
+            *times,
+            attributes,
+            bodies,
+            of_call.context,
         )
 
     def _close(self, opened: _OpenCall) -> tuple[Span, Run | None]:

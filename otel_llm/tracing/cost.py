@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import astuple
 
+from otel_llm.tracing import price_list
 from otel_llm.wire.model import Usage
 
 # In the order of Usage's fields.
@@ -72,19 +73,17 @@ class _Tariff:
             return 0
 
     def _ask(self, counts: dict[str, int]) -> Any:
-        from genai_prices import Usage as Counts
-
-        return self._price.calc_price(Counts(**{kind: n for kind, n in counts.items() if n}))["total_price"]
+        usage = price_list.part("types").Usage(**{kind: count for kind, count in counts.items() if count})
+        return self._price.calc_price(usage)["total_price"]
 
 
 @lru_cache(maxsize=512)
 def _tariff(provider: str, model: str, half_hour: int) -> _Tariff | None:
-    from genai_prices.data_snapshot import get_snapshot  # slow to import, so not before a call has usage
-
+    prices = price_list.part("data_snapshot").get_snapshot()
     # Behind a gateway the provider is only the API's owner, and the model's name says whose prices apply.
-    for price_list in (_PRICE_LISTS.get(provider, provider), *([None] if provider == "openai" else [])):
+    for seller in (_PRICE_LISTS.get(provider, provider), *([None] if provider == "openai" else [])):
         try:
-            _, info = get_snapshot().find_provider_model(model, None, price_list, None)
+            _, info = prices.find_provider_model(model, None, seller, None)
         except LookupError:
             continue
         return _Tariff(info.get_prices(datetime.fromtimestamp(half_hour * 1800, UTC)))

@@ -58,7 +58,9 @@ class Pipeline:
         return spans
 
     def _judge_of(self, run: Run) -> Judge:
-        judge: Judge = run.judge or Judge(run.id, self._budgets.of_run(self._service, run.attributes[A.RUN_NAME], run.limits))
+        judge: Judge = run.judge or Judge(
+            run.id, self._budgets.of_run(self._service, run.attributes[A.RUN_NAME], run.limits)
+        )
         run.judge = judge
         return judge
 
@@ -68,4 +70,6 @@ def _bare_span(scope: Scope, end_ns: int) -> Span:
     place, above = scope.place, scope.above
     attributes = place.attributes | scope.attributes
     times = (scope.start_ns, end_ns)
-    return Span(scope.kind, scope.name, place.trace_id, place.parent_id, above.parent_id, *times, attributes, {}, place.context)
+    return Span(
+        scope.kind, scope.name, place.trace_id, place.parent_id, above.parent_id, *times, attributes, {}, place.context
+    )

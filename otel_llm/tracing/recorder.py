@@ -64,7 +64,7 @@ def finish(exchange: Exchange) -> None:
 
 
 def _thread_or_task() -> object:
-    asyncio = sys.modules.get("asyncio")
-    if asyncio and asyncio._get_running_loop() and (task := asyncio.current_task()):
+    running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    if running_loop and running_loop() and (task := sys.modules["asyncio"].current_task()):
         return id(task), task.get_name()  # not the task itself, whose result we would keep alive
     return threading.current_thread()

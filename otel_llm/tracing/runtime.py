@@ -117,7 +117,7 @@ def _after_fork_in_child() -> None:
         _worker.disown()
         _inherited.append(_worker)
     _worker, _starting = None, threading.RLock()
-    diagnostics.losses.clear()
+    diagnostics.forget_losses()
 
 
 atexit.register(_finish)

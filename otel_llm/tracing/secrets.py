@@ -34,7 +34,9 @@ _KNOWN_FORMAT = re.compile(
         for start in map(re.escape, prefixes)
     )
 )
-_LABELS = r"api[_ -]?key|(?:access|secret|account|subscription)[_-]?key|secret|passw(?:or)?d|(?:access|auth|api)[_-]?token"
+_LABELS = (
+    r"api[_ -]?key|(?:access|secret|account|subscription)[_-]?key|secret|passw(?:or)?d|(?:access|auth|api)[_-]?token"
+)
 _VALUE = rf"(?=[\w+/=.~%-]{{0,200}}?[0-9])(?=[\w+/=.~%-]{{0,200}}?{_TOKEN}{{16}})[\w+/=~%-]+(?:\.[\w+/=~%-]+)*"
 _LABELLED = re.compile(
     rf"""((?:{_LABELS})\\?["']?\s{{0,3}}[:=]\s{{0,3}}\\?["']?|\bbearer\s|authorization:\sbasic\s"""

@@ -99,7 +99,9 @@ def read_response(body: Json, headers: Mapping[bytes, bytes]) -> Response:
         said = _parts(choice.get("message") or {})
         messages.append(parts.message("assistant", said, finish_reason=reason and _FINISH_REASONS.get(reason, reason)))
     failure = parts.failure(error) if (error := body.get("error")) else None
-    return Response(string(body.get("id")), string(body.get("model")), messages, _usage(body.get("usage") or {}), failure)
+    return Response(
+        string(body.get("id")), string(body.get("model")), messages, _usage(body.get("usage") or {}), failure
+    )
 
 
 def assemble(events: list[bytes]) -> Assembled:
@@ -139,7 +141,11 @@ def _joined(deltas: list[_Delta]) -> Json:
         call["name"] = call["name"] or function.get("name")
         call["arguments"].append(function.get("arguments") or "")
     tool_calls = [
-        {"id": call["id"], "type": "function", "function": {"name": call["name"], "arguments": "".join(call["arguments"])}}
+        {
+            "id": call["id"],
+            "type": "function",
+            "function": {"name": call["name"], "arguments": "".join(call["arguments"])},
+        }
         for call in calls.values()
     ]
     return {"role": "assistant", "content": "".join([d.content for d in deltas if d.content]) or None} | parts.present(
