@@ -37,6 +37,8 @@ REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
 AUDIO_INPUT_TOKENS = "gen_ai.usage.audio.input_tokens"
 AUDIO_OUTPUT_TOKENS = "gen_ai.usage.audio.output_tokens"
 
+TOKEN_MODALITY = "gen_ai.token.modality"
+
 TOOL_NAME = "gen_ai.tool.name"
 TOOL_TYPE = "gen_ai.tool.type"
 TOOL_CALL_ID = "gen_ai.tool.call.id"

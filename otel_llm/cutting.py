@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from otel_llm.spans import Bodies, Content
+from msgspec.structs import replace
+
+from otel_llm import attributes as A
+from otel_llm.spans import Bodies, Content, Span
 
 _SHORTEST = 200  # names, ids and roles are never cut
 _MAX_DEPTH = 64
@@ -14,11 +17,17 @@ def contents_of(bodies: Bodies) -> Iterator[Content]:
         yield from body if isinstance(body, list) else (body,)
 
 
-def cut_to(bodies: Bodies, limit: int) -> Bodies:
-    """The bodies in about `limit` bytes of JSON. The longest texts give way first, then the middle of long lists."""
-    size = sum(len(content.json) for content in contents_of(bodies))
-    if size <= limit:
-        return bodies
+def cut_to(span: Span, limit: int) -> Span:
+    """The span with its bodies in about `limit` bytes of JSON; the same span if they fit."""
+    if (size := sum([len(content.json) for content in contents_of(span.bodies)])) <= limit:
+        return span
+    bodies = _cut_bodies(span.bodies, size, limit)
+    cut_bytes = sum(content.cut_bytes for content in contents_of(bodies))
+    return replace(span, bodies=bodies, attributes=span.attributes | {A.CUT_BYTES: cut_bytes})
+
+
+def _cut_bodies(bodies: Bodies, size: int, limit: int) -> Bodies:
+    """The longest texts give way first, then the middle of long lists."""
     lengths = sorted(length for content in contents_of(bodies) for length in _lengths(content.value, 0))
     longest = _water_level(lengths, limit - (size - sum(lengths)))
     most_items = max(len(lengths), 2**16)

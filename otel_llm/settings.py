@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
 T = TypeVar("T")
@@ -18,6 +18,7 @@ MAX_ITER = "OTEL_LLM_MAX_ITER"
 MAX_CALLS = "OTEL_LLM_MAX_CALLS"
 MAX_TOKENS = "OTEL_LLM_MAX_TOKENS"
 MAX_COST = "OTEL_LLM_MAX_COST"
+HTTP_SPANS = "OTEL_LLM_HTTP_SPANS"
 COMMAND = "OTEL_LLM_COMMAND"  # set by `otel-llm run`; see Command
 CAPTURE_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_CONTENT"
 OLDER_CAPTURE_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -130,6 +131,16 @@ class Settings:
         )
         self.structured = self._choice("OTEL_LLM_MESSAGE_FORMAT", {"structured": True, "json": False}, True)
 
+        self.http_spans = self._switch(HTTP_SPANS)
+        self.prices: dict[str, dict[str, float]] = self._config_file("OTEL_LLM_PRICES", "PRICES")
+
+        redact = "OTEL_LLM_REDACT"
+        self.redact_pii = bool(self._text(redact)) and self._choice(redact, {"pii": True, "secrets": False}, True)
+        self.redact_pattern = self._read(f"{redact}_PATTERN", re.compile, "a regular expression", None)
+        if self._text(f"{redact}_PATTERN") and not self.redact_pattern:  # we cannot tell what it was meant to hide
+            self.store_bodies = self.export_bodies = False
+
+        self.max_content = self._read("OTEL_LLM_MAX_CONTENT", _size, "a size such as 64MB", 32 * 10**6)
         self._store = self._text(STORE)
         self.store_max = self._read("OTEL_LLM_STORE_MAX", _size, "a size such as 500MB or 2GB", 2 * 10**9)
         self.otlp = self._otlp()
@@ -183,6 +194,16 @@ class Settings:
             ),
         )
 
+    def _config_file(self, name: str, shape: str) -> dict[str, Any]:
+        if path := self._text(name):
+            from otel_llm import config_files, config_shapes
+
+            try:
+                return dict(config_files.load(os.path.expanduser(path), getattr(config_shapes, shape)))
+            except config_files.BadFile as error:
+                self.problems.append(f"{name}: {error}")
+        return {}
+
     def _check_spelling(self) -> None:
         for name in self._environ:
             if name.startswith("OTEL_LLM_") and name not in self._known and not name.startswith("OTEL_LLM_TEST_"):
@@ -206,7 +227,7 @@ class Settings:
         if text := self._text(name):
             try:
                 return parse(text)
-            except (ValueError, LookupError):
+            except (ValueError, LookupError, re.error):
                 self.problems.append(f"{name}={show(text)} is not valid; expected {accepted}")
         return default
 

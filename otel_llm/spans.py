@@ -5,8 +5,9 @@ from typing import Any, Literal
 import msgspec
 from xxhash import xxh3_128_digest
 
-# "run" is a run's own span; "workflow" is a framework invocation nested inside a run.
-Kind = Literal["run", "workflow", "agent", "tool", "call", "attempt", "flag"]
+# "run" is a run's own span; "workflow" is a framework invocation nested inside a run; "http" is a tool's request.
+Kind = Literal["run", "workflow", "agent", "tool", "call", "attempt", "flag", "http"]
+CLIENT_KINDS = ("call", "attempt", "http")
 AttributeValue = str | int | float | bool | tuple[str, ...]
 Attributes = dict[str, Any]  # of AttributeValue; Any spares a cast at each read
 

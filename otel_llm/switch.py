@@ -3,13 +3,16 @@
 from otel_llm import capture, frameworks, patching
 from otel_llm.tracing import runtime
 
-_PROVIDER = patching.Integration("opentelemetry-sdk", "opentelemetry.sdk.trace", "otel_llm.tracing.provider_hooks")
+_PROVIDERS = [
+    patching.Integration("opentelemetry-sdk", f"opentelemetry.sdk.{signal}", "otel_llm.tracing.provider_hooks")
+    for signal in ("trace", "metrics")
+]
 
 
 def instrument() -> None:
     """Trace this process's LLM calls, whether their libraries are imported before or after. Twice is once."""
     if runtime.switch_on():
-        for integration in (*capture.CLIENTS, *frameworks.ADAPTERS, _PROVIDER):
+        for integration in (*capture.CLIENTS, *frameworks.ADAPTERS, *_PROVIDERS):
             patching.install_on_import(integration)
 
 

@@ -5,4 +5,6 @@ from otel_llm.patching import Integration
 CLIENTS = (
     Integration("httpx", "httpx", "otel_llm.capture.httpx"),
     Integration("httpx2", "httpx2", "otel_llm.capture.httpx"),
+    Integration("aiohttp", "aiohttp", "otel_llm.capture.aiohttp"),
+    Integration("urllib3", "urllib3", "otel_llm.capture.urllib3"),  # beneath requests and botocore
 )

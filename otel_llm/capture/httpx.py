@@ -1,18 +1,27 @@
 """httpx and httpx2. `_send_single_request` sits above every transport and below redirects and auth retries."""
 
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
 from types import ModuleType
 from typing import Any
 
-from otel_llm.capture.sending import async_hook, sync_hook
+from otel_llm.capture import tool_requests
+from otel_llm.capture.sending import async_hook, sync_hook, without_encoding
 from otel_llm.exchange import Exchange
 from otel_llm.patching import Patches
 from otel_llm.tracing import recorder
 
 
 def install(httpx: ModuleType, patches: Patches) -> None:
-    patches.wrap(httpx.Client, "_send_single_request", sync_hook(_read_request, _tap_response))
-    patches.wrap(httpx.AsyncClient, "_send_single_request", async_hook(_read_request, _tap_response))
+    other, other_async = (
+        partial(_other, partial(send, httpx)) for send in (tool_requests.send, tool_requests.send_async)
+    )
+    patches.wrap(httpx.Client, "_send_single_request", sync_hook(_read_request, _tap_response, other))
+    patches.wrap(httpx.AsyncClient, "_send_single_request", async_hook(_read_request, _tap_response, other_async))
+
+
+def _other(traced: Any, send: Any, *args: Any, **kwargs: Any) -> Any:
+    return traced(send, *args) if args and tool_requests.wanted(*args) else send(*args, **kwargs)
 
 
 def _read_request(client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exchange | None:
@@ -37,7 +46,7 @@ def _tap_response(exchange: Exchange, response: Any) -> None:
     exchange.status = response.status_code
     exchange.response_headers = headers = response.headers.raw
     if hasattr(response, "_content"):  # a transport that answers from memory; httpx has decompressed it already
-        exchange.response_headers = [pair for pair in headers if pair[0].lower() != b"content-encoding"]
+        exchange.response_headers = without_encoding(headers)
         exchange.receive(response.content)
         exchange.finish()
     else:  # beneath httpx's own stream wrapper, so that `response.stream` keeps its type

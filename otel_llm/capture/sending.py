@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from operator import call
 from typing import Any
 
 from otel_llm.diagnostics import internal_error
-from otel_llm.exchange import Exchange
+from otel_llm.exchange import Exchange, Headers
 from otel_llm.patching import Wrapper
 from otel_llm.tracing import recorder
 
@@ -14,31 +15,49 @@ ReadRequest = Callable[[Any, tuple[Any, ...], dict[str, Any]], Exchange | None]
 # Notes the status and headers, and arranges for the body to reach the Exchange as the caller reads it.
 TapResponse = Callable[[Exchange, Any], None]
 
-# The path being sent. Clients stack (httpx over aiohttp, botocore over urllib3); the outermost records.
+# The API being called. Clients stack (httpx over aiohttp, botocore over urllib3); the outermost records.
 _sending: ContextVar[str | None] = ContextVar("otel_llm_sending", default=None)
 
 
-def sync_hook(read_request: ReadRequest, tap_response: TapResponse) -> Wrapper:
+def sync_hook(read_request: ReadRequest, tap_response: TapResponse, other: Callable[..., Any] = call) -> Wrapper:
+    """`other(send, *args, **kwargs)` sends the requests that are no LLM calls."""
+
     def hook(send: Callable[..., Any], instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         exchange = _read(read_request, instance, args, kwargs)
         if exchange is None:
-            return send(*args, **kwargs)
+            return other(send, *args, **kwargs)
         with _Attempt(exchange):
             return _tap(tap_response, exchange, send(*args, **kwargs))
 
     return hook
 
 
-def async_hook(read_request: ReadRequest, tap_response: TapResponse) -> Wrapper:
+def async_hook(read_request: ReadRequest, tap_response: TapResponse, other: Callable[..., Any] = call) -> Wrapper:
     async def recorded(exchange: Exchange, send: Callable[..., Awaitable[Any]], args: Any, kwargs: Any) -> Any:
         with _Attempt(exchange):
             return _tap(tap_response, exchange, await send(*args, **kwargs))
 
     def hook(send: Callable[..., Any], instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         exchange = _read(read_request, instance, args, kwargs)
-        return send(*args, **kwargs) if exchange is None else recorded(exchange, send, args, kwargs)
+        return other(send, *args, **kwargs) if exchange is None else recorded(exchange, send, args, kwargs)
 
     return hook
+
+
+def as_bytes(value: Any) -> bytes:
+    """Empty for a body that is streamed from a file or an iterator, which we cannot read without taking it."""
+    if isinstance(value, str):
+        return value.encode(errors="replace")
+    return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else b""
+
+
+def header_pairs(headers: Any) -> Headers:
+    return [(as_bytes(name), as_bytes(value)) for name, value in headers.items()]
+
+
+def without_encoding(headers: Headers) -> Headers:
+    """For a body that the client has already decompressed."""
+    return [pair for pair in headers if pair[0].lower() != b"content-encoding"]
 
 
 class _Attempt:
@@ -50,7 +69,7 @@ class _Attempt:
     def __enter__(self) -> None:
         recorder.begin(self._exchange)
         self._outer = _sending.get()
-        _sending.set(self._exchange.path)
+        _sending.set(recorder.wants(self._exchange.path))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         _sending.set(self._outer)
@@ -64,7 +83,7 @@ def _read(read_request: ReadRequest, instance: Any, args: tuple[Any, ...], kwarg
     except Exception as error:
         internal_error("reading a request", error)
         return None
-    return None if exchange is None or exchange.path == _sending.get() else exchange
+    return None if exchange is None or recorder.wants(exchange.path) == _sending.get() else exchange
 
 
 def _tap(tap_response: TapResponse, exchange: Exchange, response: Any) -> Any:

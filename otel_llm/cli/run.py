@@ -31,6 +31,7 @@ def run(
     max_calls: str | None = None,
     max_tokens: str | None = None,
     max_cost: str | None = None,
+    http_spans: Flag = False,
     server: Flag = False,
 ) -> int:
     """Trace a command, print a summary to stderr, and exit with the command's code.
@@ -49,6 +50,8 @@ def run(
         Flag a run that uses more tokens than this.
     max_cost
         Flag a run that costs more US dollars than this.
+    http_spans
+        Also trace the httpx requests that tools make.
     server
         The command does not end, so its calls are not one run.
     """
@@ -58,6 +61,7 @@ def run(
     given = {
         names.ENABLED: "true",
         names.COMMAND: str(this),
+        names.HTTP_SPANS: "true" if http_spans else None,
         names.RUN_LABEL: label,
         names.MAX_ITER: max_iter,
         names.MAX_CALLS: max_calls,

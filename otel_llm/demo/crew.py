@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import httpx2 as requests
+import requests
 
 import otel_llm
 from otel_llm.demo import complaints

@@ -15,9 +15,9 @@ import msgspec
 
 from otel_llm import __version__
 from otel_llm import attributes as A
-from otel_llm.cutting import contents_of, cut_to
+from otel_llm.cutting import cut_to
 from otel_llm.diagnostics import lost
-from otel_llm.spans import Content, Span
+from otel_llm.spans import CLIENT_KINDS, Content, Span
 
 MAX_REQUEST_BYTES = 4 * 2**20 - 2**16  # a Collector's gRPC receiver takes 4 MiB
 MAX_SPAN_BYTES = MAX_REQUEST_BYTES - 2**17
@@ -27,7 +27,6 @@ MAX_DEPTH = 24
 _SHORT = [bytes([number]) for number in range(128)]
 _double = Struct("<d").pack
 _times = Struct("<BQBQ").pack
-_CLIENT_KINDS = ("call", "attempt")
 _LOCAL_PARENT = b"\x85\x01\x00\x01\x00\x00"  # flags: it is known that the parent is not remote
 
 
@@ -120,7 +119,7 @@ def encode(span: Span, structured: bool) -> bytes:
         span.span_id.to_bytes(8),
         b'"\x08' + span.parent_id.to_bytes(8) if span.parent_id else b"",
         field(b"*", span.name.encode(errors="replace")),
-        b"0\x03" if span.kind in _CLIENT_KINDS else b"0\x01",
+        b"0\x03" if span.kind in CLIENT_KINDS else b"0\x01",
         _times(0x39, span.start_ns, 0x41, span.end_ns),
         *starmap(attribute, span.attributes.items()),
     ]
@@ -140,9 +139,7 @@ def fitted(span: Span, structured: bool) -> tuple[Span, bytes]:
     """The span, cut if need be so that it fits one request, and its encoding."""
     whole, encoded, limit = span, encode(span, structured), MAX_SPAN_BYTES
     while len(encoded) > MAX_SPAN_BYTES and limit > 1024:
-        bodies = cut_to(whole.bodies, limit)
-        cut_bytes = sum(content.cut_bytes for content in contents_of(bodies))
-        span = msgspec.structs.replace(whole, bodies=bodies, attributes=whole.attributes | {A.CUT_BYTES: cut_bytes})
+        span = cut_to(whole, limit)
         encoded = encode(span, structured)
         limit = int(limit * min(0.97 * MAX_SPAN_BYTES / len(encoded), 0.97))
     if span is not whole:

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from otel_llm import attributes as A
 from otel_llm.export.encoding import MAX_DEPTH, as_json, fitted
 from otel_llm.export.sampling import is_sampled
-from otel_llm.spans import Content, Span
+from otel_llm.spans import CLIENT_KINDS, Content, Span
 from otel_llm.tracing import ambient
 
 # The SDK batches by count alone and drops what its queue cannot hold, so it is flushed before either can hurt.
@@ -58,7 +58,7 @@ class ProviderSink:
 
     def _start(self, span: Span) -> Any:
         self._ids.span = span
-        kind = trace.SpanKind.CLIENT if span.kind in ("call", "attempt") else trace.SpanKind.INTERNAL
+        kind = trace.SpanKind.CLIENT if span.kind in CLIENT_KINDS else trace.SpanKind.INTERNAL
         return self._tracer.start_span(span.name, self._parent(span), kind, span.attributes, start_time=span.start_ns)
 
     def _parent(self, span: Span) -> Any:

@@ -11,8 +11,9 @@ import msgspec
 
 from otel_llm import attributes as A
 from otel_llm.budgets.totals import leaves_totals_partial, made_last_attempt
-from otel_llm.cutting import contents_of
+from otel_llm.cutting import contents_of, cut_to
 from otel_llm.diagnostics import lost
+from otel_llm.settings import Settings
 from otel_llm.spans import Content, Origin, Span
 from otel_llm.store.database import explained, open_for_writing, transaction
 
@@ -51,14 +52,16 @@ def _json(value: Any) -> str:
 
 
 class Writer:
-    def __init__(self, path: str, max_bytes: int) -> None:
-        self._path = path
-        self._max_bytes = max_bytes
+    def __init__(self, settings: Settings) -> None:
+        self._path = settings.store_path
+        self._max_bytes = settings.store_max
+        self._max_content = settings.max_content
         self._db: apsw.Connection | None = None
 
     def write(self, spans: list[Span], origin: Origin) -> None:
         """All of the spans or none. A span that is already stored is left alone, unless it was stored open."""
         self._db = db = self._db or open_for_writing(self._path)
+        spans = [self._within_limit(span) for span in spans]
         run_ids = [span.attributes.get(A.RUN_ID, origin.process_id) for span in spans]
         runs = _run_rows(spans, run_ids, origin)
         with explained(self._path), transaction(db):
@@ -77,6 +80,15 @@ class Writer:
         db, self._db = self._db, None
         if db:
             db.close(True)
+
+    def _within_limit(self, span: Span) -> Span:
+        if (cut := cut_to(span, self._max_content)) is not span:
+            lost(
+                "spans cut in the store",
+                1,
+                "a span's bodies passed OTEL_LLM_MAX_CONTENT, so their longest texts were cut",
+            )
+        return cut
 
     def _content_keys(self, db: apsw.Connection, contents: dict[bytes, Content]) -> dict[bytes, int]:
         keys = _look_up(db, list(contents))

@@ -3,11 +3,27 @@
 import sys
 from typing import Any
 
+from otel_llm import __version__
+from otel_llm import attributes as A
+
 
 def provider() -> Any:
     """The global TracerProvider that the application has set, or None."""
     found = getattr(sys.modules.get("opentelemetry.trace"), "_TRACER_PROVIDER", None)
     return None if type(found).__name__ in ("NoOpTracerProvider", "ProxyTracerProvider") else found
+
+
+def meter_provider() -> Any:
+    return getattr(sys.modules.get("opentelemetry.metrics._internal"), "_METER_PROVIDER", None)
+
+
+def is_lone_llm_span(context: Any) -> bool:
+    """Whether the context's trace is nothing but another instrumentation's span for this very call."""
+    span = sys.modules["opentelemetry.trace"].get_current_span(context)
+    attributes = getattr(span, "attributes", None) or {}
+    is_call = A.REQUEST_MODEL in attributes and attributes.get(A.OPERATION) != "invoke_agent"
+    is_call |= "llm.request.type" in attributes or attributes.get("openinference.span.kind") in ("LLM", "EMBEDDING")
+    return is_call and getattr(span, "parent", None) is None
 
 
 def context() -> Any:
@@ -31,6 +47,4 @@ def attach(context: Any) -> None:
 
 
 def tracer(provider: Any) -> Any:
-    from otel_llm import __version__, attributes
-
-    return provider.get_tracer("otel_llm", __version__, attributes.SCHEMA_URL)
+    return provider.get_tracer("otel_llm", __version__, A.SCHEMA_URL)

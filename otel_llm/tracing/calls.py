@@ -12,7 +12,7 @@ from otel_llm.exchange import Exchange
 from otel_llm.spans import Attributes, Bodies, Span
 from otel_llm.tracing import ids, iterations
 from otel_llm.tracing.contents import Contents
-from otel_llm.tracing.cost import cost
+from otel_llm.tracing.cost import Prices
 from otel_llm.tracing.position import Run
 from otel_llm.tracing.recorder import Site
 from otel_llm.wire import reading
@@ -41,7 +41,8 @@ class _OpenCall:
 
 
 class Calls:
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: Contents, prices: Prices) -> None:
+        self._prices = prices
         self._contents = contents
         # Failed calls, by owner and fingerprint. Several can share both, when one request is sampled in parallel.
         self._waiting: dict[object, dict[str, list[_OpenCall]]] = {}
@@ -161,10 +162,8 @@ class Calls:
             return
         # An attempt that was cut short is billed too.
         opened.usage = Usage(*map(_sum, astuple(opened.usage), astuple(usage))) if opened.usage else usage
-        for model in (call.response.model, call.request.model):
-            if model and (price := cost(call.provider, model, usage, exchange.start_ns)) is not None:
-                opened.cost = (opened.cost or 0) + price
-                break
+        if (cost := self._prices.cost(call, exchange.start_ns)) is not None:
+            opened.cost = (opened.cost or 0) + cost
 
     def _failed_attempt(self, opened: _OpenCall, exchange: Exchange, call: Call) -> Span:
         assert call.failure

@@ -1,7 +1,11 @@
 """What a call cost, from the prices bundled with genai-prices. Nothing is fetched."""
 
 from bisect import bisect_left
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from operator import mul
 from typing import Any
@@ -9,7 +13,7 @@ from typing import Any
 from msgspec.structs import astuple
 
 from otel_llm.tracing import price_list
-from otel_llm.wire.model import Usage
+from otel_llm.wire.model import Call, Usage
 
 # In the order of Usage's fields.
 _KINDS = (
@@ -35,11 +39,35 @@ _PRICE_LISTS = {
 _HALF_HOUR_NS = 1800 * 10**9  # prices change by date and time of day, never more finely than this
 
 
-def cost(provider: str, model: str, usage: Usage, time_ns: int) -> float | None:
-    """None when the price or the usage is unknown."""
-    if usage.input is None or (tariff := _tariff(provider, model, time_ns // _HALF_HOUR_NS)) is None:
+class Prices:
+    def __init__(self, own: Mapping[str, Mapping[str, float]]) -> None:
+        """`own` is the user's prices, by model name or pattern. They come before the bundled ones."""
+        self._own = own
+        self._tariff = lru_cache(maxsize=512)(self._find_tariff)
+
+    def cost(self, call: Call, time_ns: int) -> float | None:
+        """None when the price or the usage is unknown."""
+        usage = call.response.usage
+        if usage.input is None:
+            return None
+        tariff = self._tariff(call.provider, call.response.model, call.request.model, time_ns // _HALF_HOUR_NS)
+        return tariff.total(usage) if tariff else None
+
+    def _find_tariff(self, provider: str, answered: str | None, asked: str | None, half_hour: int) -> "_Tariff | None":
+        models = [model for model in (answered, asked) if model]
+        for model in models:
+            names = (name for name in self._own if fnmatchcase(model.lower(), name.lower()))
+            if rates := self._own.get(model) or self._own.get(next(names, "")):
+                per_million = {f"{kind}_mtok": Decimal(str(rate)) for kind, rate in rates.items()}
+                return _Tariff(price_list.part("types").ModelPrice(**per_million))
+        bundled = price_list.part("data_snapshot").get_snapshot()
+        # Behind a gateway the provider is only the API's owner, and the model's name says whose prices apply.
+        for seller in (_PRICE_LISTS.get(provider, provider), *([None] if provider == "openai" else [])):
+            for model in models:
+                with suppress(LookupError):
+                    _, info = bundled.find_provider_model(model, None, seller, None)
+                    return _Tariff(info.get_prices(datetime.fromtimestamp(half_hour * 1800, UTC)))
         return None
-    return tariff.total(usage)
 
 
 class _Tariff:
@@ -75,16 +103,3 @@ class _Tariff:
     def _ask(self, counts: dict[str, int]) -> Any:
         usage = price_list.part("types").Usage(**{kind: count for kind, count in counts.items() if count})
         return self._price.calc_price(usage)["total_price"]
-
-
-@lru_cache(maxsize=512)
-def _tariff(provider: str, model: str, half_hour: int) -> _Tariff | None:
-    prices = price_list.part("data_snapshot").get_snapshot()
-    # Behind a gateway the provider is only the API's owner, and the model's name says whose prices apply.
-    for seller in (_PRICE_LISTS.get(provider, provider), *([None] if provider == "openai" else [])):
-        try:
-            _, info = prices.find_provider_model(model, None, seller, None)
-        except LookupError:
-            continue
-        return _Tariff(info.get_prices(datetime.fromtimestamp(half_hour * 1800, UTC)))
-    return None

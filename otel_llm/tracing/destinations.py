@@ -1,5 +1,6 @@
 """Where spans go, and the one gate that decides whether their bodies go with them."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from otel_llm.tracing import ambient, ids
 
 if TYPE_CHECKING:
     from otel_llm.export.exporter import Exporter
+    from otel_llm.export.metrics import ClientMetrics
     from otel_llm.export.provider import ProviderSink
     from otel_llm.store.writer import Writer
 
@@ -24,6 +26,7 @@ class Destinations:
         self._origin = Origin(settings.service, f"{ids.trace_id():032x}", settings.label, command_id)
         self._store: Writer | None = None
         self._exporter: Exporter | None = None
+        self._metrics: ClientMetrics | None = None
         self._provider: ProviderSink | None = None
 
     def send(self, spans: list[Span]) -> list[Span]:
@@ -36,6 +39,8 @@ class Destinations:
             self._guarded("exporting", self._export, exported)
         if settings.store_asked_for or not (provider or self._outbox):
             self._guarded("storing", self._keep, _gated(spans, settings.store_bodies))
+        if meters := ambient.meter_provider():
+            self._guarded("recording metrics", partial(self._measure, meters), spans)
         if provider and not self._provider:
             from otel_llm.export.provider import ProviderSink
 
@@ -60,11 +65,17 @@ class Destinations:
         self._exporter = self._exporter or Exporter(self._settings, self._outbox)
         self._exporter.send(spans)
 
+    def _measure(self, meters: Any, spans: list[Span]) -> None:
+        from otel_llm.export.metrics import ClientMetrics
+
+        self._metrics = self._metrics or ClientMetrics(meters)
+        self._metrics.record(spans)
+
     def _keep(self, spans: list[Span]) -> None:
         from otel_llm.store.database import StoreError
         from otel_llm.store.writer import Writer
 
-        self._store = self._store or Writer(self._settings.store_path, self._settings.store_max)
+        self._store = self._store or Writer(self._settings)
         try:
             self._store.write(spans, self._origin)
         except StoreError as error:

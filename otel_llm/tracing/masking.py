@@ -1,18 +1,27 @@
 """Masking a body before anything is stored or sent."""
 
+from importlib import import_module
 from typing import Any
 
 import msgspec
 
 from otel_llm.exchange import Exchange
+from otel_llm.settings import Settings
 from otel_llm.spans import Content
 from otel_llm.tracing import secrets
 
 _MAX_CREDENTIALS = 64  # the most recently used; a request's own are always among them
+# The words that give a message its shape, which a user's pattern must not take away.
+_STRUCTURE = {
+    *("role", "parts", "type", "content", "name", "id", "arguments", "response", "description", "parameters"),
+    *("finish_reason", "system", "user", "assistant", "tool", "text", "reasoning", "tool_call", "tool_call_response"),
+}
 
 
 class Masker:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._pattern = settings.redact_pattern
+        self._mask_pii = import_module("otel_llm.tracing.pii").mask_pii if settings.redact_pii else None
         # Credential to its spelling inside JSON, and whether it could hide in text with no long token.
         self._credentials: dict[str, tuple[bytes, bool]] = {}
         self._latest: object = None
@@ -45,22 +54,31 @@ class Masker:
             for credential, (spelling, short) in self._credentials.items()
             if (long_run or short) and spelling in json
         ]
-        if present or secrets.may_hold_key(json, long_run):
+        if present or self._mask_pii or self._pattern or secrets.may_hold_key(json, long_run):
             return Content.of(self._masked(value, sorted(present, key=len, reverse=True)))
         return content
+
+    def _without_personal_data(self, text: str) -> str:
+        if self._pattern:
+            text = self._pattern.sub(lambda found: secrets.MASK if found[0] else "", text)
+        return self._mask_pii(text) if self._mask_pii else text
 
     def _masked(self, value: Any, credentials: list[str]) -> Any:
         if isinstance(value, str):
             for credential in credentials:
                 value = value.replace(credential, secrets.MASK)
-            return secrets.mask_keys(value)
+            return self._without_personal_data(secrets.mask_keys(value))
+        if type(value) is int and (masked := self._without_personal_data(str(value))) != str(value):
+            return masked
         if isinstance(value, list):
             return [self._masked(item, credentials) for item in value]
         if isinstance(value, dict):
-            return {
-                self._masked(name, credentials): secrets.MASK
-                if isinstance(item, str) and secrets.is_secret_field(name, item)
-                else self._masked(item, credentials)
-                for name, item in value.items()
-            }
+            return dict(self._masked_field(name, item, credentials) for name, item in value.items())
         return value
+
+    def _masked_field(self, name: str, value: Any, credentials: list[str]) -> tuple[str, Any]:
+        if isinstance(value, str) and secrets.is_secret_field(name, value):
+            value = secrets.MASK
+        elif not (isinstance(value, str) and value in _STRUCTURE):
+            value = self._masked(value, credentials)
+        return name if name in _STRUCTURE else self._masked(name, credentials), value

@@ -11,6 +11,7 @@ from otel_llm.settings import Settings
 from otel_llm.spans import Span
 from otel_llm.tracing.calls import Built, Calls
 from otel_llm.tracing.contents import Contents
+from otel_llm.tracing.cost import Prices
 from otel_llm.tracing.masking import Masker
 from otel_llm.tracing.position import Run
 from otel_llm.tracing.scopes import Opened, Scope
@@ -20,8 +21,8 @@ class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self._service = settings.service
         self._budgets = Budgets(settings)
-        self._contents = Contents(Masker())
-        self._calls = Calls(self._contents)
+        self._contents = Contents(Masker(settings))
+        self._calls = Calls(self._contents, Prices(settings.prices))
         self._outside_runs = Judge(None, self._budgets.outside_runs(self._service))
 
     def process(self, event: Exchange | Opened | Scope) -> list[Span]:
@@ -39,6 +40,8 @@ class Pipeline:
         span = _bare_span(scope, scope.end_ns)
         span.live = scope.live
         span.bodies = {name: self._contents.of_json(json) for name, json in scope.bodies.items()}
+        if scope.kind == "http":  # a URL's path can hold a key
+            span.attributes |= self._contents.of_value(scope.attributes).value
         if scope.error:
             span.attributes[A.ERROR_TYPE] = scope.error[0]
             span.bodies[A.ERROR_TEXT] = self._contents.of_value(scope.error[1].encode(errors="replace").decode())

@@ -9,12 +9,13 @@ from otel_llm.tracing import ambient, runtime
 
 
 def install(sdk: ModuleType, patches: Patches) -> None:
-    patches.wrap(sdk.TracerProvider, "force_flush", partial(_deliver_first, False))
-    patches.wrap(sdk.TracerProvider, "shutdown", partial(_deliver_first, True))
+    kind = getattr(sdk, "TracerProvider", None) or sdk.MeterProvider
+    patches.wrap(kind, "force_flush", partial(_deliver_first, False))
+    patches.wrap(kind, "shutdown", partial(_deliver_first, True))
 
 
 def _deliver_first(final: bool, wrapped: Any, provider: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if own := ambient.provider():
+    if any(own := (ambient.provider(), ambient.meter_provider())):
         # Libraries keep private providers, whose end is not ours; a vendor's global one may wrap the SDK's.
-        runtime.deliver_finished(final=final and provider is own)
+        runtime.deliver_finished(final=final and provider in own)
     return wrapped(*args, **kwargs)

@@ -122,13 +122,13 @@ def locate(scope: Scope | None, settings: Settings) -> Place:
             if span and span.trace_id == place.trace_id:
                 return Place(place.run, place.trace_id, span.span_id, context, place.attributes)
         return place
-    if span := ambient.span_in(context):
+    if (span := ambient.span_in(context)) and not ambient.is_lone_llm_span(context):
         run = run_of_trace(span.trace_id, settings.service, settings.label)
         return Place(run, span.trace_id, span.span_id, context, run.attributes)
     if settings.command and settings.command.name:
         run = run_of_command(settings.command, settings.label)
-        return Place(run, run.trace_id, run.span_id, context, run.attributes)
-    return Place(None, 0, 0, context, {})
+        return Place(run, run.trace_id, run.span_id, None if span else context, run.attributes)
+    return Place(None, span.trace_id, span.span_id, context, {}) if span else Place(None, 0, 0, context, {})
 
 
 def _guarded(open_scope: Callable[P, Scope]) -> Callable[P, Scope | None]:
@@ -203,6 +203,12 @@ def open_tool(name: str, *, arguments: Callable[[], Any] | None = None, call_id:
     return scope.start()
 
 
+@_guarded
+def open_request(method: str) -> Scope:
+    outer = current.get()
+    return Scope("http", method, outer, locate(outer, _settings())).start()
+
+
 def _open_run(
     name: str, outer: Scope | None, label: str | None, limits: dict[str, float] | None, framework: str | None
 ) -> Scope:
@@ -248,7 +254,8 @@ def _start_live(provider: Any, scope: Scope, context: Any) -> tuple[Any, Any]:
 
     context = context or Context()
     attributes = scope.above.attributes | scope.attributes
-    span = ambient.tracer(provider).start_span(scope.name, context, attributes=attributes, start_time=scope.start_ns)
+    kind = trace.SpanKind.CLIENT if scope.kind == "http" else trace.SpanKind.INTERNAL
+    span = ambient.tracer(provider).start_span(scope.name, context, kind, attributes, start_time=scope.start_ns)
     return span, trace.set_span_in_context(span, context)
 
 
