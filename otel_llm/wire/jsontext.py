@@ -1,7 +1,7 @@
 """JSON as clients and servers really write it."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -10,6 +10,9 @@ import msgspec
 T = TypeVar("T")
 
 decode = msgspec.json.Decoder().decode
+encode = msgspec.json.Encoder().encode
+_objects = msgspec.json.Decoder(dict[str, Any])
+DONE = b"[DONE]"  # how OpenAI's streams, and their imitations, end
 UNREADABLE = (ValueError, RecursionError)  # msgspec's and Unicode's errors are ValueErrors
 
 
@@ -28,17 +31,34 @@ def leniently(read: Callable[[bytes], T], text: bytes) -> T:
         return read(strict(text))
 
 
-def each_event(decoder: "msgspec.json.Decoder[T]", events: list[bytes]) -> Iterator[tuple[int, T]]:
-    """Each readable event with its index. One call decodes them all unless one is damaged."""
-    with suppress(*UNREADABLE):
-        decoded = decoder.decode_lines(b"\n".join(events))
-        if len(decoded) == len(events):
-            return enumerate(decoded)
-    readable = []
-    for index, event in enumerate(events):
-        with suppress(*UNREADABLE):
-            readable.append((index, leniently(decoder.decode, event)))
-    return iter(readable)
+def decode_events(decoder: "msgspec.json.Decoder[T]", events: list[bytes], blank: T) -> list[T]:
+    """One value per event, `blank` for those that cannot be read. One call decodes them all unless one is damaged."""
+    if not events:
+        return []
+    # The last goes alone because it is the usual odd one out: half an event, or a `[DONE]`.
+    try:
+        decoded = decoder.decode_lines(b"\n".join(events[:-1]))
+    except UNREADABLE:
+        decoded = []
+    if len(decoded) != len(events) - 1:
+        decoded = [_event(decoder, event, blank) for event in events[:-1]]
+    decoded.append(_event(decoder, events[-1], blank))
+    return decoded
+
+
+def _event(decoder: "msgspec.json.Decoder[T]", event: bytes, blank: T) -> T:
+    try:
+        return blank if event == DONE else leniently(decoder.decode, event)
+    except UNREADABLE:
+        return blank
+
+
+def objects(events: list[bytes]) -> list[dict[str, Any]]:
+    return decode_events(_objects, events, {})
+
+
+def raw(value: Any) -> msgspec.Raw:
+    return msgspec.Raw(encode(value))
 
 
 def parsed_if_json(text: Any) -> Any:

@@ -1,11 +1,14 @@
 """What was asked and answered, in the GenAI convention's terms, whichever API carried it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
+from otel_llm.wire.jsontext import decode
+
 Json = dict[str, Any]
+HeaderMap = Mapping[bytes, bytes]  # by lower-case name
 
 
 class Pieces(msgspec.Struct, gc=False):
@@ -58,7 +61,7 @@ class Response(msgspec.Struct, gc=False):
 class Assembled(msgspec.Struct, gc=False):
     """A stream's events, folded into the shape of the API's plain response."""
 
-    body: Any
+    body: Json
     first_output: int | None  # index of the first event with real output: not a role, usage or keep-alive
     complete: bool  # whether the provider said that it had finished
 
@@ -74,15 +77,18 @@ class Call(msgspec.Struct, gc=False):
     retry_after: float = 0.0
 
 
-class Api(Protocol):
-    """What each API's module defines."""
+class Api(msgspec.Struct, frozen=True):
+    """What each API's module defines, as `API`."""
 
-    OPERATION: str
-    PROVIDER: str  # for a host that we do not know
+    operation: str
+    provider: str  # when neither the host nor the path names one
+    # From the body and the decoded path. None, or a ValidationError, when the body does not have this API's shape.
+    read_request: Callable[[bytes, str], Request | None]
+    is_response: Callable[[Json], bool]  # a whole plain response, rather than an event or another service's JSON
+    read_response: Callable[[Json, HeaderMap], Response]
+    assemble: Callable[[list[bytes]], Assembled] | None = None
+    decode_response: Callable[[bytes], Any] = decode
 
-    def read_request(self, body: bytes, path: str) -> Request | None:
-        """None, or a ValidationError, when the body does not have this API's shape."""
 
-    def assemble(self, events: list[bytes]) -> Assembled: ...
-
-    def read_response(self, body: Any, headers: Mapping[bytes, bytes]) -> Response: ...
+# The `API` of a path that carries several: picks one from the request's body, the path and the response's body.
+Chooser = Callable[[bytes, str, bytes], Api | None]

@@ -1,10 +1,32 @@
-"""Request parameters as attributes, each with the type that the convention gives it."""
+"""Request parameters as attributes: every API's spelling of each, and the type that the convention gives it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
 from otel_llm import attributes as A
-from otel_llm.wire.parts import count, string
+from otel_llm.wire.model import Json
+from otel_llm.wire.values import count, string
+
+
+class Tunable(Struct, gc=False, kw_only=True):
+    """The top-level fields that most APIs share. Each API's request adds its own."""
+
+    model: Any = None
+    stream: Any = None
+    temperature: Any = None
+    top_p: Any = None
+    top_k: Any = None
+    max_tokens: Any = None
+    frequency_penalty: Any = None
+    presence_penalty: Any = None
+    stop: Any = None
+    stop_sequences: Any = None
+    seed: Any = None
+    n: Any = None
+    response_format: Any = None
 
 
 def _number(value: Any) -> float | None:
@@ -23,19 +45,65 @@ def _strings(value: Any) -> tuple[str, ...] | None:
     return tuple(filter(string, value if type(value) is list else [value])) or None
 
 
-_TYPES: dict[str, Callable[[Any], object]] = {
-    **dict.fromkeys((A.TEMPERATURE, A.TOP_P, A.FREQUENCY_PENALTY, A.PRESENCE_PENALTY), _number),
-    **dict.fromkeys((A.REQUEST_MAX_TOKENS, A.TOP_K, A.EMBEDDING_DIMENSIONS), count),
-    **dict.fromkeys((A.STOP_SEQUENCES, A.ENCODING_FORMATS), _strings),
-    A.SEED: _integer,
-    A.CHOICE_COUNT: _choice_count,
-}
+def _level(value: Any) -> str | None:
+    return value.lower() if string(value) else None
 
 
-def _typed(name: str, value: Any) -> object:
-    return _TYPES[name](value) if name in _TYPES else string(value)
+def _output_type(value: Any) -> str | None:
+    """From a format's name, a media type, an object that names either, or (Ollama) a bare schema."""
+    kind = string(value.get("type") or "json" if type(value) is dict and value else value) or ""
+    return "json" if "json" in kind or kind in ("object", "array") else "text" if kind.startswith("text") else None
 
 
-def parameters(given: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """Of (attribute, value as sent), those that were set and make sense."""
-    return {name: typed for name, value in given if value is not None and (typed := _typed(name, value)) is not None}
+def _modality(value: Any) -> str | None:
+    asked = {name.lower() for name in _strings(value) or ()}
+    return "speech" if "audio" in asked else "image" if "image" in asked else None
+
+
+def conversation_id(value: Any) -> str | None:
+    return string(value.get("id") if type(value) is dict else value)
+
+
+_KINDS: tuple[tuple[str, Callable[[Any], object], str], ...] = (
+    (A.TEMPERATURE, _number, "temperature"),
+    (A.TOP_P, _number, "top_p topP p"),
+    (A.TOP_K, count, "top_k topK k"),
+    (A.FREQUENCY_PENALTY, _number, "frequency_penalty frequencyPenalty"),
+    (A.PRESENCE_PENALTY, _number, "presence_penalty presencePenalty"),
+    (A.REQUEST_MAX_TOKENS, count, "max_tokens max_completion_tokens max_output_tokens maxOutputTokens maxTokens"),
+    (A.REQUEST_MAX_TOKENS, count, "maxTokenCount max_new_tokens max_gen_len max_tokens_to_sample num_predict"),
+    (A.STOP_SEQUENCES, _strings, "stop stop_sequences stopSequences"),
+    (A.SEED, _integer, "seed random_seed"),
+    (A.CHOICE_COUNT, _choice_count, "n candidateCount candidate_count num_generations"),
+    (A.REASONING_LEVEL, _level, "reasoning_effort effort thinkingLevel thinking_level think"),
+    (A.OUTPUT_TYPE, _output_type, "response_format format output_format textFormat"),
+    (A.OUTPUT_TYPE, _output_type, "responseMimeType response_mime_type"),
+    (A.OUTPUT_TYPE, _modality, "modalities responseModalities response_modalities"),
+    (A.PREVIOUS_RESPONSE_ID, string, "previous_response_id"),
+    (A.CONVERSATION_ID, conversation_id, "conversation conversation_id"),
+    (A.ENCODING_FORMATS, _strings, "encoding_format embedding_types embeddingTypes"),
+    (A.EMBEDDING_DIMENSIONS, count, "dimensions output_dimension outputDimensionality embeddingDimension"),
+)
+_BY_NAME = {name: (attribute, typed) for attribute, typed, names in _KINDS for name in names.split()}
+# Objects that hold more parameters.
+_GROUPS = frozenset(
+    {"reasoning", "text", "output_config", "outputConfig", "options", "parameters", "singleEmbeddingParams"}
+    | {"generationConfig", "generation_config", "thinkingConfig", "thinking_config", "embedContentConfig"}
+    | {"inferenceConfig", "additionalModelRequestFields", "textGenerationConfig"}
+)
+
+
+def parameters(sent: Struct) -> Json:
+    """Those of a decoded request's parameters that were set and make sense, by attribute."""
+    found: Json = {}
+    groups = [asdict(sent)]
+    for group in groups:
+        for name, value in group.items():
+            if value is None:
+                continue
+            if kind := _BY_NAME.get(name):
+                if (typed := kind[1](value)) is not None:
+                    found[kind[0]] = typed
+            elif type(value) is dict and name in _GROUPS:
+                groups.append(value)
+    return found

@@ -1,54 +1,67 @@
 """From an Exchange's bytes to a Call: the steps that every API shares."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from itertools import accumulate
-from typing import cast
-
-import msgspec
+from itertools import accumulate, islice
+from typing import Any, Protocol
+from urllib.parse import unquote
 
 from otel_llm.exchange import MAX_RESPONSE_BYTES, Exchange, Headers
-from otel_llm.wire import sse
+from otel_llm.wire import eventstream, jsonarray, ndjson, sse
 from otel_llm.wire.compression import decompress
 from otel_llm.wire.jsontext import UNREADABLE, decode, leniently
-from otel_llm.wire.model import Api, Call, Failure, Request, Response
-from otel_llm.wire.providers import provider_at
-from otel_llm.wire.routes import api_of
+from otel_llm.wire.model import Api, Assembled, Call, Chooser, Failure, HeaderMap, Request, Response
+from otel_llm.wire.providers import model_in, provider_at, provider_of
+from otel_llm.wire.routes import api_of, is_distinctive
+from otel_llm.wire.values import failure
 
 _MAX_ERROR_TEXT = 16_384
+_GZIP = b"\x1f\x8b"
 
 
-@cache
-def _api(name: str) -> Api:
-    return cast(Api, import_module(f"otel_llm.wire.{name}"))
+class _Framing(Protocol):
+    def matches(self, body: bytes) -> bool: ...
+
+    def events(self, body: bytes) -> list[bytes]: ...
+
+    def located(self, body: bytes) -> Iterator[tuple[bytes, int]]:
+        """The same events, lazily, each with the offset of its end."""
+
+
+_FRAMINGS: tuple[_Framing, ...] = (sse, ndjson, jsonarray, eventstream)
 
 
 def read(exchange: Exchange) -> Call | None:
     """None if this was no LLM call. A response that cannot be read still gives a Call, which says so."""
-    if (name := api_of(exchange.path)) is None:
+    if api_of(exchange.path) is None:
         return None
-    api = _api(name)
-    if (request := _read_request(api, exchange)) is None:
-        return None
-    call = Call(api.OPERATION, provider_at(exchange.host) or api.PROVIDER, request, Response())
+    path, sent = unquote(exchange.path), request_bytes(exchange)
     headers = _by_name(exchange.response_headers)
     chunks = _plain(exchange.chunks, headers)
     body = b"".join(chunks)
+    if (api := _api(exchange, sent, body)) is None or (request := _read_request(api, sent, path)) is None:
+        return None
+    request.model = request.model or model_in(path)
+    call = Call(api.operation, provider_of(exchange.host, exchange.port, path) or api.provider, request, Response())
     if exchange.status >= 300:
         call.failure = Failure(str(exchange.status), body[:_MAX_ERROR_TEXT].decode(errors="replace"))
         with suppress(ValueError):
             call.retry_after = float(headers.get(b"retry-after", 0))
-        return call
+        return call if sent else None
 
-    whole = False
-    with suppress(Exception):  # no parser can foresee every shape that a server may send
-        whole = _read_response(api, call, exchange, chunks, body, headers)
+    try:
+        whole, recognised = _read_response(api, call, exchange, chunks, body, headers)
+    except Exception:  # no parser can foresee every shape that a server may send
+        whole = recognised = False
+    if not recognised and (not sent or _answered_as_another_service(exchange, call)):
+        return None
     call.failure = call.response.failure
     if exchange.overflow or len(body) > MAX_RESPONSE_BYTES:
         call.incomplete = "too_large"
     elif not whole and not call.failure:
-        call.incomplete = exchange.ending or ("cut" if call.response.messages else "unreadable")
+        call.incomplete = exchange.ending or ("cut" if recognised else "unreadable")
         if exchange.error_type or call.incomplete == "cut":
             call.failure = Failure(exchange.error_type or "incomplete_stream", exchange.error_text)
     for message in call.response.messages:
@@ -56,34 +69,101 @@ def read(exchange: Exchange) -> Call | None:
     return call
 
 
-def _read_request(api: Api, exchange: Exchange) -> Request | None:
-    try:
-        return leniently(lambda body: api.read_request(body, exchange.path), exchange.request_body)
-    except msgspec.ValidationError:
+def request_bytes(exchange: Exchange) -> bytes:
+    """The request's body, decompressed."""
+    body = exchange.request_body
+    if body.startswith(b'{"'):  # plain already, which spares a search of the headers
+        return body
+    headers = {b"content-encoding": b"gzip"} if body.startswith(_GZIP) else _by_name(exchange.request_headers)
+    return b"".join(_plain([body], headers))
+
+
+def response_body(exchange: Exchange) -> tuple[bytes, Any]:
+    """The response's decompressed bytes, and its JSON in the plain response's shape even if it was streamed.
+
+    The JSON is None when the bytes are neither JSON nor a stream of a known API.
+    """
+    body = b"".join(_plain(exchange.chunks, _by_name(exchange.response_headers)))
+    with suppress(Exception):
+        api = _api(exchange, request_bytes(exchange), body) if exchange.status < 300 else None
+        if api and api.assemble:
+            return body, _fold(api, body, exchange.tail)[0].body
+    with suppress(*UNREADABLE):
+        return body, leniently(decode, body)
+    return body, None
+
+
+@cache
+def _defined_in(module: str) -> Api | Chooser:
+    defined: Api | Chooser = import_module(f"otel_llm.wire.{module}").API
+    return defined
+
+
+def _api(exchange: Exchange, sent: bytes, received: bytes) -> Api | None:
+    if (module := api_of(exchange.path)) is None:
         return None
+    defined = _defined_in(module)
+    return defined if isinstance(defined, Api) else defined(sent, unquote(exchange.path), received)
+
+
+def _read_request(api: Api, sent: bytes, path: str) -> Request | None:
+    if not sent:  # the client streamed it from an iterator
+        return Request()
+    try:
+        return leniently(lambda body: api.read_request(body, path), sent)
     except UNREADABLE:
-        return None if exchange.request_body else Request()  # a body that the client streamed from an iterator
+        return None
 
 
 def _read_response(
-    api: Api, call: Call, exchange: Exchange, chunks: list[bytes], body: bytes, headers: dict[bytes, bytes]
-) -> bool:
-    if not sse.matches(body):
-        call.response = api.read_response(leniently(decode, body), headers)
-        return True
-    assembled = api.assemble(sse.events(body + b"\n\n" + exchange.tail if exchange.tail else body))
-    call.response = api.read_response(assembled.body, headers)
-    if assembled.first_output is not None:
-        end = sse.end_of_event(body, assembled.first_output)
-        index = next((at for at, size in enumerate(accumulate(map(len, chunks))) if size >= end), -1)
-        call.first_output_ns = exchange.times[index]
-    return assembled.complete
+    api: Api, call: Call, exchange: Exchange, chunks: list[bytes], body: bytes, headers: HeaderMap
+) -> tuple[bool, bool]:
+    """Whether the response is whole, and whether it has the API's shape at all."""
+    folded, framing = _fold(api, body, exchange.tail)
+    if framing is None and not folded.complete:
+        call.response.failure = failure(folded.body if _is_error(folded.body) else folded.body.get("error"))
+        return False, False
+    response = call.response = api.read_response(folded.body, headers)
+    response.failure = response.failure or failure(folded.body.get("error"))
+    if framing is None:
+        return True, True
+    if folded.first_output is None:
+        return folded.complete, bool(response.messages) or response.usage.input is not None
+    _, end = next(islice(framing.located(body), folded.first_output, None), (b"", len(body)))
+    index = next((at for at, size in enumerate(accumulate(map(len, chunks))) if size >= end), -1)
+    call.first_output_ns = exchange.times[index]
+    return folded.complete, True
+
+
+def _fold(api: Api, body: bytes, tail: bytes) -> tuple[Assembled, _Framing | None]:
+    """The body in the plain response's shape, with its framing if it was a stream."""
+    if api.assemble:
+        for framing in _FRAMINGS:
+            if framing.matches(body):
+                return api.assemble(framing.events(body + b"\n\n" + tail if tail else body)), framing
+    document = leniently(api.decode_response, body)
+    if api.is_response(document):
+        return Assembled(document, None, True), None
+    if api.assemble and (event := api.assemble([body])).first_output is not None:
+        return event, ndjson  # a stream that ended after its first line
+    return Assembled(document, None, False), None
+
+
+def _is_error(body: dict[str, Any]) -> bool:
+    """vLLM and Mistral do not wrap their error object."""
+    return body.get("object") == "error"
+
+
+def _answered_as_another_service(exchange: Exchange, call: Call) -> bool:
+    """An application's own `/api/chat` may well take a model and messages. Only its answer gives it away."""
+    answered = exchange.chunks and not exchange.ending and not call.response.failure
+    return bool(answered and not is_distinctive(exchange.path) and not provider_at(exchange.host))
 
 
 def _by_name(headers: Headers) -> dict[bytes, bytes]:
     return {name.lower(): value for name, value in headers}
 
 
-def _plain(chunks: list[bytes], headers: dict[bytes, bytes]) -> list[bytes]:
+def _plain(chunks: list[bytes], headers: HeaderMap) -> list[bytes]:
     encoding = headers.get(b"content-encoding")
     return decompress(chunks, encoding.decode("latin-1").lower()) if encoding else chunks

@@ -3,14 +3,40 @@
 import re
 from functools import lru_cache
 
-# The first match wins. Each name is a module in this package; its `read_request` then checks the body's shape.
+_COLON = "(?::|%3[Aa])"
+# Each name is a module in this package, which then checks the body's shape. Only a path's end counts, since gateways
+# add prefixes. Of two matches, the longer wins; of equal ones, the first.
 _ROUTES = {
-    "openai_chat": r"/chat/completions/?$",
+    "openai_chat": rf"/chat/completions|/publishers/(?!anthropic/)[^/]+/models/[^/]+{_COLON}(?:r|streamR)awPredict",
+    "openai_responses": r"/responses(?:/compact)?",
+    "openai_completions": r"/completions",
+    "anthropic": rf"/messages|/models/(?!count-tokens)[^/]+{_COLON}(?:r|streamR)awPredict",
+    "gemini": rf"{_COLON}(?:g|streamG)enerateContent",
+    "bedrock_converse": r"/converse(?:-stream)?",
+    "bedrock_invoke": r"/invoke(?:-with-response-stream)?",
+    "ollama": r"/api/(?:chat|generate)",
+    "cohere_v1": r"/v1/chat",
+    "cohere_v2": r"/v2/chat",
+    "native_completions": r"/v1/(?:complete|generate)",
+    "embeddings": (
+        r"/(?:multimodal|contextualized)?embeddings|/(?:v[12]|api)/embed"
+        rf"|{_COLON}(?:embedContent|batchEmbedContents)|/models/(?=[^/]*embedding)[^/]+{_COLON}predict"
+    ),
 }
-_ANY_ROUTE = re.compile("|".join(f"(?P<{api}>{pattern})" for api, pattern in _ROUTES.items()))
+_ANY_ROUTE = re.compile("(?:{})/?$".format("|".join(f"(?P<{api}>{pattern})" for api, pattern in _ROUTES.items())))
+_DISTINCTIVE = re.compile(
+    r"(?:/chat/completions|/v1/(?:messages|responses|completions|embeddings)|Contents?|[pP]redict)/?$|/model/"
+)
 
 
 @lru_cache(maxsize=512)
 def api_of(path: str) -> str | None:
+    """The path may be percent-encoded or not, and has no query."""
     match = _ANY_ROUTE.search(path)
-    return match.lastgroup if match else None
+    api = match.lastgroup if match else None
+    return None if api and api.startswith("bedrock") and "/model/" not in path else api
+
+
+def is_distinctive(path: str) -> bool:
+    """Whether a routed path is one that an ordinary application would hardly have."""
+    return _DISTINCTIVE.search(path) is not None

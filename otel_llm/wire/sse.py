@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
-_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event|id|retry)?:")
-_BLOCK_END = re.compile(rb"\r\n\r\n|\n\n|\r\r|\Z")
+_BOM = b"\xef\xbb\xbf"
+_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:data|event|id|retry)?:")
+# An event's first data line, and whatever fields follow it.
+_EVENT = re.compile(rb"^data:(.*+)((?:\n[:\w].*+)*+)", re.MULTILINE)
 
 
 def matches(body: bytes) -> bool:
@@ -13,20 +15,19 @@ def matches(body: bytes) -> bool:
 
 
 def events(body: bytes) -> list[bytes]:
-    plain = body.rstrip(b"\n").removeprefix(b"data: ").split(b"\n\ndata: ")
-    if body.startswith(b"data: ") and b"\r" not in body and body.count(b"\n") <= 2 * len(plain) and all(plain):
-        return plain  # one data line to an event and nothing else, as most servers write it
-    return [data for data, _ in _events(body)]
+    return [data for data, _ in located(body)]
 
 
-def end_of_event(body: bytes, index: int) -> int:
-    return next((end for at, (_, end) in enumerate(_events(body)) if at == index), len(body))
-
-
-def _events(body: bytes) -> Iterator[tuple[bytes, int]]:
-    start = 3 if body.startswith(b"\xef\xbb\xbf") else 0
-    for end in _BLOCK_END.finditer(body):
-        lines = [line[5:] for line in body[start : end.start()].splitlines() if line.startswith(b"data:")]
-        if data := b"\n".join(lines).strip():
-            yield data, end.start()
-        start = end.end()
+def located(body: bytes) -> Iterator[tuple[bytes, int]]:
+    """Each event, with the offset of its end."""
+    # The replacements keep every offset.
+    if body.startswith(_BOM):
+        body = b"\n\n\n" + body[3:]
+    if b"\r" in body:
+        body = body.replace(b"\r\n", b" \n").replace(b"\r", b"\n")
+    for event in _EVENT.finditer(body):
+        data, more = event.groups()
+        if more:
+            data = b"\n".join([data, *(line[5:] for line in more.split(b"\n") if line.startswith(b"data:"))])
+        if data := data.strip():
+            yield data, event.end()

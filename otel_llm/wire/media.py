@@ -1,0 +1,82 @@
+"""Media as parts. What is inline is recorded as its type, size and hash, never its bytes."""
+
+import hashlib
+import re
+from base64 import b64decode, b64encode
+from typing import Any
+
+from otel_llm.wire.model import Json
+from otel_llm.wire.values import present, string
+
+_DATA_URL = re.compile(r"data:([^;,]{0,200})[^,]{0,400}?;base64,")
+_LONG_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{512,}+={0,2}")
+_TYPE_KEYS = ("mime_type", "mimeType", "media_type", "mediaType")
+# Signatures and encrypted state mean nothing to a reader, and cache marks move from one call to the next.
+_OPAQUE = re.compile(r"encrypted|(?:thought_?)?signature$|cache_control$|prompt_cache_breakpoint$", re.IGNORECASE)
+
+
+def inline(modality: str | None, mime_type: Any, base64: Any) -> Json:
+    """From base64 or a data URL. With no modality given, the media type decides."""
+    base64 = string(base64) or ""
+    if url := _DATA_URL.match(base64):
+        mime_type, base64 = url[1] or mime_type, base64[url.end() :]
+    data = _decoded(base64)
+    return _part("blob", modality, mime_type) | {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+
+
+def at(modality: str | None, url: str, mime_type: Any = None) -> Json:
+    if url.startswith("data:"):
+        return inline(modality, mime_type, url)
+    return _part("uri", modality, mime_type) | {"uri": url}
+
+
+def url_or_inline(modality: str | None, value: str, mime_type: Any = None) -> Json:
+    """For fields that take either a URL or bare base64, which has no colon."""
+    return at(modality, value, mime_type) if ":" in value[:32] else inline(modality, mime_type, value)
+
+
+def uploaded(modality: str, file_id: str) -> Json:
+    return {"type": "file", "modality": modality, "file_id": file_id}
+
+
+def joined(fragments: list[str]) -> str:
+    """Streamed base64 as one text. Each fragment has its own padding."""
+    return b64encode(b"".join(map(_decoded, fragments))).decode()
+
+
+def without_bytes(value: Any, providers: bool = False) -> Any:
+    """Any JSON, with the media that it declares replaced.
+
+    A structure that is the provider's, rather than the user's own data, also loses bare base64 and opaque fields.
+    """
+    if type(value) is str:
+        is_media = _DATA_URL.match(value) or (providers and _LONG_BASE64.fullmatch(value))
+        return inline(None, None, value) if is_media else value
+    if type(value) is list:
+        return [without_bytes(item, providers) for item in value]
+    if type(value) is not dict:
+        return value
+    if type(data := value.get("data")) is str and value.get("type") != "text":
+        mime_type = next(filter(string, map(value.get, _TYPE_KEYS)), None)
+        if value.get("type") == "base64" or (mime_type and not re.search(r"[^\w+/=\r\n-]", data)):
+            return inline(None, mime_type, data)
+    if providers and type(value.get("bytes")) is str:
+        return inline(None, None, value["bytes"])
+    return {
+        name: without_bytes(item, providers)
+        for name, item in value.items()
+        if not (providers and (item is None or _OPAQUE.match(name)))
+    }
+
+
+def _decoded(base64: str) -> bytes:
+    try:
+        return b64decode(base64 + "==", altchars=b"-_")
+    except ValueError:
+        return base64.encode()
+
+
+def _part(kind: str, modality: str | None, mime_type: Any) -> Json:
+    family = (string(mime_type) or "").partition("/")[0]
+    modality = family if family in ("image", "audio", "video") else modality or "document"
+    return present(type=kind, modality=modality, mime_type=string(mime_type))
