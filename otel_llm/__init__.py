@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from otel_llm.api import run as run
     from otel_llm.api import task as task
     from otel_llm.api import tool as tool
+    from otel_llm.errors import BudgetExceeded as BudgetExceeded
     from otel_llm.switch import flush as flush
     from otel_llm.switch import instrument as instrument
     from otel_llm.switch import uninstrument as uninstrument
@@ -20,6 +21,7 @@ _HOMES = {
     "run": "api",
     "task": "api",
     "tool": "api",
+    "BudgetExceeded": "errors",
     "flush": "switch",
     "instrument": "switch",
     "uninstrument": "switch",

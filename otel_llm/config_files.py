@@ -105,8 +105,7 @@ class _Reader:
             elif name in found:
                 raise self._error(key, f"{inside} is given twice")
             elif isinstance(shape, Keys) and name not in shape.keys:
-                nearest = get_close_matches(name.lower(), shape.keys, n=1, cutoff=0)[0]
-                raise self._error(key, f"{inside} is not a valid key; the nearest is {nearest}")
+                raise self._error(key, f"{inside} is not a valid key; the nearest is {_nearest(name, shape)}")
             else:
                 found[name] = self.read(value, shape.keys[name] if isinstance(shape, Keys) else shape.each, inside)
         found = merged | found
@@ -116,6 +115,13 @@ class _Reader:
 
     def _error(self, node: yaml.Node, problem: str) -> BadFile:
         return BadFile(f"{self._path}, line {node.start_mark.line + 1}: {problem}")
+
+
+def _nearest(name: str, shape: Keys) -> str:
+    """Among the keys here and those one level down, since a key often lacks only its heading."""
+    below = {inner: f"{key}.{inner}" for key, of in shape.keys.items() if isinstance(of, Keys) for inner in of.keys}
+    spelled = below | {key: key for key in shape.keys}
+    return spelled[get_close_matches(name.lower(), spelled, n=1, cutoff=0)[0]]
 
 
 def _is_empty(node: yaml.Node) -> bool:

@@ -18,6 +18,9 @@ MAX_ITER = "OTEL_LLM_MAX_ITER"
 MAX_CALLS = "OTEL_LLM_MAX_CALLS"
 MAX_TOKENS = "OTEL_LLM_MAX_TOKENS"
 MAX_COST = "OTEL_LLM_MAX_COST"
+BUDGETS = "OTEL_LLM_BUDGETS"
+ENFORCE = "OTEL_LLM_ENFORCE"
+PARENT = "OTEL_LLM_PARENT"  # the scope that a child process continues; it takes this out of its environment at start
 HTTP_SPANS = "OTEL_LLM_HTTP_SPANS"
 COMMAND = "OTEL_LLM_COMMAND"  # set by `otel-llm run`; see Command
 CAPTURE_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_CONTENT"
@@ -124,6 +127,8 @@ class Settings:
         self.max_calls = self._count(MAX_CALLS)
         self.max_tokens = self._count(MAX_TOKENS)
         self.max_cost = self._read(MAX_COST, amount, "US dollars above 0, such as 2.50", None)
+        self.budgets = self._config_file(BUDGETS, "BUDGETS")
+        self.enforce = self._switch(ENFORCE)
 
         gate = self._first(CAPTURE_CONTENT, OLDER_CAPTURE_CONTENT)
         self.store_bodies, self.export_bodies = (

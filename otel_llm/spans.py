@@ -21,6 +21,7 @@ class Content(msgspec.Struct, gc=False, eq=False):
     json: bytes
     digest: bytes
     cut_bytes: int = 0
+    tools_digest: bytes = b""  # of a message's tool calls or results, before masking and without their ids
     otlp: bytes | None = None  # the exporter's encoding, kept so that repeated history is encoded once
 
     @classmethod

@@ -8,11 +8,22 @@ _PROVIDERS = [
     for signal in ("trace", "metrics")
 ]
 
+_CARRIERS = [
+    patching.Integration(module, module, f"otel_llm.tracing.{carrier}")
+    for carrier, modules in {
+        "threads": ("threading", "concurrent.futures.thread", "multiprocessing.pool"),
+        "processes": ("os", "subprocess", "multiprocessing.spawn"),
+    }.items()
+    for module in modules
+]
+
+is_on = runtime.is_on
+
 
 def instrument() -> None:
     """Trace this process's LLM calls, whether their libraries are imported before or after. Twice is once."""
     if runtime.switch_on():
-        for integration in (*capture.CLIENTS, *frameworks.ADAPTERS, *_PROVIDERS):
+        for integration in (*capture.CLIENTS, *frameworks.ADAPTERS, *_PROVIDERS, *_CARRIERS):
             patching.install_on_import(integration)
 
 

@@ -57,6 +57,7 @@ class Run(msgspec.Struct):
 class StoredSpan(msgspec.Struct):
     id: str
     parent_id: str | None
+    trace_id: str
     kind: str
     name: str
     start_ns: int
@@ -109,11 +110,11 @@ class Store:
     def spans(self, run: Run) -> list[StoredSpan]:
         """In the order that they began."""
         rows = self.db.execute(
-            "SELECT id, parent_id, kind, name, start_ns, end_ns, attributes, coalesce(bodies, '{}') FROM span"
+            "SELECT id, parent_id, trace_id, kind, name, start_ns, end_ns, attributes, coalesce(bodies, '{}') FROM span"
             " WHERE run = ? ORDER BY start_ns, key",
             (run.key,),
         )
-        return [StoredSpan(*row[:6], *map(msgspec.json.decode, row[6:])) for row in rows]
+        return [StoredSpan(*row[:7], *map(msgspec.json.decode, row[7:])) for row in rows]
 
     def contents(self, keys: Iterable[int]) -> list[Any]:
         keys = list(keys)

@@ -1,10 +1,13 @@
 """Applying the rules to one run's spans, and raising each flag once."""
 
+from collections import deque
+from collections.abc import Container
 from typing import get_args
 
 from xxhash import xxh3_64_intdigest
 
 from otel_llm import attributes as A
+from otel_llm.budgets.baseline import PastRun
 from otel_llm.budgets.limits import LimitsOf
 from otel_llm.budgets.rules import RULES, Finding
 from otel_llm.budgets.totals import Totals
@@ -22,24 +25,41 @@ def flag_id(run_id: str, rule: str, agent: str) -> int:
 
 
 class Judge:
-    def __init__(self, run_id: str | None, limits_of: LimitsOf) -> None:
-        """With no `run_id` it judges a process's calls outside any run, where a flag may be raised again each hour."""
-        self.totals = Totals()
+    def __init__(
+        self,
+        run_id: str | None,
+        limits_of: LimitsOf,
+        past: deque[PastRun] | None = None,
+        only: Container[str] | None = None,
+    ) -> None:
+        """With no `run_id` it judges a process's calls outside any run, where a flag may be raised again each hour.
+
+        `past` is the job's history, which this run joins if it ends healthy. `only` names the rules to apply.
+        """
+        self.totals = Totals(past or ())
+        self._past = past
+        self._only = only
         self.limits_of = limits_of
         self.raised: dict[int, str] = {}  # flag's span id to rule
         self._run_id = run_id
 
     def observe(self, span: Span) -> list[Span]:
         """The flags that this span raises."""
-        if span.kind == "call" or span.kind == "attempt":
+        if span.kind in ("call", "attempt", "tool"):
             self.totals.add(span)
-        agent = span.attributes.get(A.AGENT_NAME)
+        agent = span.attributes.get(A.AGENT_ROLE)
         limits = self.limits_of(agent)
         flags = []
         for rule in _RULES_FOR[span.kind]:
-            if finding := rule.check(span, self.totals, limits):
+            if (finding := rule.check(span, self.totals, limits)) and (not self._only or rule.name in self._only):
                 flags += self.flag(rule.name, (agent or "") if rule.per_agent else "", finding, span)
+        if span.kind == "run" and self._past is not None and self.totals.calls:
+            self._join_history(span, self._past)
         return flags
+
+    def _join_history(self, run: Span, past: deque[PastRun]) -> None:
+        if not self.raised and A.ERROR_TYPE not in run.attributes:
+            past.append(PastRun(self.totals.calls, self.totals.tokens, frozenset(self.totals.agents)))
 
     def flag(self, rule: str, agent: str, finding: Finding, cause: Span) -> list[Span]:
         """The flag's span, as a child of its cause, unless it was raised before."""
@@ -74,6 +94,7 @@ class Judge:
             A.RUN_INPUT_TOKENS: totals.input_tokens,
             A.RUN_OUTPUT_TOKENS: totals.output_tokens,
             A.RUN_COST: totals.cost,
+            A.RUN_AGENTS: tuple(sorted(totals.agents)),
             A.RUN_FLAGS: tuple(dict.fromkeys(self.raised.values())),
             A.RUN_PARTIAL: totals.partial or None,
             A.RUN_MAX_CALLS: self.limits_of(None).max_calls,

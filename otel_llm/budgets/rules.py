@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from otel_llm import attributes as A
 from otel_llm.budgets.limits import Limits
-from otel_llm.budgets.totals import Totals
-from otel_llm.spans import Kind, Span
+from otel_llm.budgets.totals import Execution, Totals
+from otel_llm.folding import fold
+from otel_llm.spans import Attributes, Kind, Span
 
 
 class Finding(NamedTuple):
@@ -27,20 +28,38 @@ class Rule(NamedTuple):
 
 def max_iter(span: Span, totals: Totals, limits: Limits) -> Finding | None:
     attributes = span.attributes
-    own_limit = attributes.get(A.MAX_ITER)
     if how := attributes.get(A.CUT_OFF):
-        limit, observed = own_limit or 0, attributes.get(A.CUT_OFF_AT, 0)
-        if span.kind in ("call", "attempt"):
-            return Finding(limit, observed, f"{_who(span)} made call {observed} with max_iter {limit}; {how}")
-        return Finding(limit or observed, observed, f"{_who(span)} was cut off: {how}")
-    limit = own_limit if attributes.get(A.MAX_ITER_SOURCE) == "user" else limits.max_iter
-    if limit and (iteration := attributes.get(A.ITERATION, 0)) > limit:
-        return Finding(limit, iteration, f"{_who(span)} made call {iteration} with max_iter {limit}")
-    if not limit and not own_limit and (turns := attributes.get(A.TOOL_TURNS, 0)) >= limits.max_tool_turns:
+        limit = attributes.get(A.CUT_OFF_LIMIT, 0)
+        if span.kind == "call":  # one more than the limit, as the framework counts: in this try
+            return Finding(limit, limit + 1, f"{who(attributes)} made call {limit + 1} with max_iter {limit}; {how}")
+        return Finding(limit, limit, f"{who(attributes)} was cut off: {how}")
+    if limit := users_max_iter(attributes, limits):
+        if (iteration := attributes.get(A.ITERATION, 0)) > limit:
+            return Finding(limit, iteration, f"{who(attributes)} made call {iteration} with max_iter {limit}")
+    elif A.MAX_ITER not in attributes and (limit := limits.max_tool_turns) and attributes.get(A.TOOL_TURNS, 0) >= limit:
+        turns = attributes[A.TOOL_TURNS]
+        return Finding(limit, turns, f"{who(attributes)} has called tools {turns} turns in a row with no answer")
+    return None
+
+
+def loop(span: Span, totals: Totals, limits: Limits) -> Finding | None:
+    if (limit := limits.loop_repeats) and (repeats := span.attributes.get(A.REPEATS, 0)) >= limit:
         return Finding(
-            limits.max_tool_turns, turns, f"{_who(span)} has called tools {turns} turns in a row with no answer"
+            limit, repeats, f"{who(span.attributes)} has done the same thing with the same result {repeats} times"
         )
     return None
+
+
+def duplicate_tool_call(span: Span, totals: Totals, limits: Limits) -> Finding | None:
+    attributes = span.attributes
+    if A.ERROR_TYPE in attributes or (first := totals.first_execution(span)) is None:
+        return None
+    name = attributes[A.TOOL_NAME]
+    message = f"{attributes.get(A.AGENT_ROLE, 'the run')} ran {name} again with the same arguments"
+    this = Execution.of(span)
+    if (first.agent, first.task) == (this.agent, this.task) and first.task_try != this.task_try:
+        return Finding(1, 2, f"{message}, after its task was retried")
+    return Finding(1, 2, message) if _plain_name(name) in map(_plain_name, limits.side_effects) else None
 
 
 def max_calls(span: Span, totals: Totals, limits: Limits) -> Finding | None:
@@ -62,24 +81,55 @@ def max_cost(span: Span, totals: Totals, limits: Limits) -> Finding | None:
 
 
 def retry_storm(span: Span, totals: Totals, limits: Limits) -> Finding | None:
-    if error := span.attributes.get(A.ERROR_TYPE):
+    attributes = span.attributes
+    if (limit := limits.reasks) and (reasks := attributes.get(A.REASKS, 0)) >= limit:
+        why = _REASKED_BECAUSE.get(attributes.get(A.REPEAT_REASON), "its answer was not accepted")
+        return Finding(limit, reasks, f"{who(attributes)} was asked again {reasks} times, the last because {why}")
+    if (limit := limits.retry_failures) and (error := attributes.get(A.ERROR_TYPE)):
         attempts, failures = totals.last_minute(span.end_ns)
         # Refusals come back at once and answers slowly, so a wide batch shows its few failures first.
-        attempts += span.attributes.get(A.IN_FLIGHT, 0)
-        if failures >= limits.retry_failures and 2 * failures >= attempts:
+        attempts += attributes.get(A.IN_FLIGHT, 0)
+        if failures >= limit and 2 * failures >= attempts:
             message = f"{failures} of {attempts} attempts failed within a minute, the latest with {error}"
-            return Finding(limits.retry_failures, failures, message)
+            return Finding(limit, failures, message)
     return None
 
 
-def _who(span: Span) -> str:
-    return str(span.attributes.get(A.AGENT_NAME) or "a conversation")
+def above_baseline(span: Span, totals: Totals, limits: Limits) -> Finding | None:
+    if limits.baseline_runs and (ceilings := totals.ceilings(limits.baseline_runs)):
+        for ceiling, spent, unit in zip(ceilings, (totals.calls, totals.tokens), ("calls", "tokens"), strict=True):
+            if spent > ceiling.limit:
+                message = f"the run has reached {spent:,} {unit}, where this job usually takes {ceiling.usual:,.0f}"
+                return Finding(ceiling.limit, spent, message)
+    return None
 
+
+def users_max_iter(attributes: Attributes, limits: Limits) -> int | None:
+    return attributes[A.MAX_ITER] if attributes.get(A.MAX_ITER_SOURCE) == "user" else limits.max_iter
+
+
+def who(attributes: Attributes) -> str:
+    return str(attributes.get(A.AGENT_ROLE) or attributes.get(A.AGENT_NAME) or "a conversation")
+
+
+def _plain_name(tool: str) -> str:
+    """Frameworks turn `Open Ticket` into `open_ticket`."""
+    return "".join(filter(str.isalnum, fold(tool)))
+
+
+_REASKED_BECAUSE: dict[str | None, str] = {
+    "guardrail": "a guardrail rejected its answer",
+    "invalid_output": "its output was not valid",
+    "empty_reply": "its reply was empty",
+}
 
 RULES = (
     Rule(max_iter, ("call", "attempt", "agent", "workflow", "run"), per_agent=True),
+    Rule(loop, ("call",), per_agent=True),
+    Rule(duplicate_tool_call, ("tool",), per_agent=True),
     Rule(max_calls, ("call", "attempt")),
     Rule(max_tokens, ("call",)),
     Rule(max_cost, ("call",)),
     Rule(retry_storm, ("call", "attempt")),
+    Rule(above_baseline, ("call",)),
 )

@@ -1,10 +1,28 @@
 """What a run has spent so far. Spans may arrive in any order, but each only once."""
 
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from otel_llm import attributes as A
+from otel_llm.budgets.baseline import Ceiling, PastRun, ceilings
 from otel_llm.spans import Span
 
 WINDOW = 60  # seconds over which failures are weighed
 _MAX_REMEMBERED = 10_000
+_MAX_AGENTS = 200
+
+
+class Execution(NamedTuple):
+    span_id: int
+    agent: str | None
+    task: str | None
+    task_try: int
+
+    @classmethod
+    def of(cls, tool: Span) -> "Execution":
+        get = tool.attributes.get
+        return cls(tool.span_id, get(A.AGENT_ROLE), get(A.TASK_NAME), get(A.TASK_TRY, 1))
 
 
 class Totals:
@@ -15,9 +33,13 @@ class Totals:
     cost: float | None = None
     partial = False
 
-    def __init__(self) -> None:
+    def __init__(self, past: Sequence[PastRun] = ()) -> None:
+        self.agents: set[str] = set()  # "" for calls that have none
+        self._past = past
+        self._ceilings: tuple[int, tuple[Ceiling, Ceiling] | None] = (0, None)
+        self._tools: OrderedDict[str, Execution] = OrderedDict()
         # A call counts from its first failed attempt, since its own span may be a minute away.
-        self._counted: dict[int, None] = {}
+        self._counted: OrderedDict[int, None] = OrderedDict()
         self._seconds: dict[int, list[int]] = {}  # second to [attempts, failures]
 
     @property
@@ -26,11 +48,16 @@ class Totals:
 
     def add(self, span: Span) -> None:
         attributes = span.attributes
+        if span.kind == "tool":
+            self._add_tool(span)
+            return
         if span.kind == "attempt":
             self._add_attempt(span.end_ns, failed=True)
             if A.ITERATION in attributes:
                 self._count_once(span.parent_id)
             return
+        if len(self.agents) < _MAX_AGENTS:
+            self.agents.add(attributes.get(A.AGENT_ROLE, ""))
         failed = A.ERROR_TYPE in attributes
         if made_last_attempt(span):
             self._add_attempt(span.end_ns, failed)
@@ -53,6 +80,22 @@ class Totals:
         counts = [count for second, count in self._seconds.items() if now - WINDOW < second <= now]
         return sum(count[0] for count in counts), sum(count[1] for count in counts)
 
+    def first_execution(self, tool: Span) -> Execution | None:
+        """Another successful execution of this tool with these arguments."""
+        first = self._tools.get(tool.attributes.get(A.TOOL_FINGERPRINT, ""))
+        return first if first and first.span_id != tool.span_id else None
+
+    def ceilings(self, least_runs: int) -> tuple[Ceiling, Ceiling] | None:
+        if self._ceilings[0] != len(self.agents) and len(self._past) >= least_runs:
+            self._ceilings = (len(self.agents), ceilings(self._past, self.agents, least_runs))
+        return self._ceilings[1]
+
+    def _add_tool(self, span: Span) -> None:
+        if (fingerprint := span.attributes.get(A.TOOL_FINGERPRINT)) and A.ERROR_TYPE not in span.attributes:
+            self._tools.setdefault(fingerprint, Execution.of(span))
+            if len(self._tools) > _MAX_REMEMBERED:
+                self._tools.popitem(last=False)
+
     def _add_attempt(self, time_ns: int, failed: bool) -> None:
         self.attempts += 1
         if (counts := self._seconds.get(second := time_ns // 10**9)) is None:
@@ -67,7 +110,7 @@ class Totals:
             self.calls += 1
             self._counted[call_id] = None
             if len(self._counted) > _MAX_REMEMBERED:
-                del self._counted[next(iter(self._counted))]
+                self._counted.popitem(last=False)
 
 
 def made_last_attempt(call: Span) -> bool:

@@ -15,6 +15,7 @@ _COMMANDS = {
     "runs": "List runs, newest first.",
     "show": "Show a run's agents, calls, retries, tools and flags, and who spent what.",
     "saw": "Print exactly what an agent saw and answered in one call.",
+    "check": "Exit 1 if a run is flagged or over the given budgets.",
     "doctor": "Say what is hooked, where spans go, and why there may be none.",
 }
 

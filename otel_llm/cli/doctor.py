@@ -39,7 +39,7 @@ class Finding(NamedTuple):
 def doctor(*, json: AsJson = False) -> int:
     """Say what is hooked, where spans go and whether that answers, and why there may be none."""
     settings = Settings()
-    findings = [*_switches(settings), *_destinations(settings), *_integrations()]
+    findings = [*_switches(settings), *_destinations(settings), *dict.fromkeys(_integrations())]
     if json:
         print_json({"findings": [finding._asdict() for finding in findings], "other_causes": _OTHER_CAUSES})
     else:

@@ -13,6 +13,7 @@ from cyclopts import Parameter
 import otel_llm
 from otel_llm import settings as names
 from otel_llm.analysis.show import flag_messages
+from otel_llm.cli.budget_options import BudgetOptions
 from otel_llm.cli.errors import Failed, checked_settings
 from otel_llm.cli.output import console
 from otel_llm.cli.reading import opened_store
@@ -27,10 +28,8 @@ _SUMMARISED = 10
 def run(
     *command: Annotated[str, Parameter(allow_leading_hyphen=True)],
     label: str | None = None,
-    max_iter: str | None = None,
-    max_calls: str | None = None,
-    max_tokens: str | None = None,
-    max_cost: str | None = None,
+    budgets: BudgetOptions | None = None,
+    enforce: Flag = False,
     http_spans: Flag = False,
     server: Flag = False,
 ) -> int:
@@ -42,14 +41,8 @@ def run(
         The program and its arguments, after `--`.
     label
         A label for its runs.
-    max_iter
-        Flag an agent that makes more calls than this in one task.
-    max_calls
-        Flag a run that makes more calls than this.
-    max_tokens
-        Flag a run that uses more tokens than this.
-    max_cost
-        Flag a run that costs more US dollars than this.
+    enforce
+        Refuse the call that would pass a budget, instead of only flagging it.
     http_spans
         Also trace the httpx requests that tools make.
     server
@@ -63,12 +56,9 @@ def run(
         names.COMMAND: str(this),
         names.HTTP_SPANS: "true" if http_spans else None,
         names.RUN_LABEL: label,
-        names.MAX_ITER: max_iter,
-        names.MAX_CALLS: max_calls,
-        names.MAX_TOKENS: max_tokens,
-        names.MAX_COST: max_cost,
+        names.ENFORCE: "true" if enforce else None,
     }
-    environ = {**os.environ, **{name: value for name, value in given.items() if value is not None}}
+    environ = (budgets or BudgetOptions()).environment(**given)
     environ[names.STORE] = checked_settings(environ).store_path  # absolute, since the command may change folder
     started = time.time_ns()
     code = execute(command, environ)

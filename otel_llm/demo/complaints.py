@@ -13,6 +13,9 @@ from otel_llm.demo.model import Answer, Json, calls_tool, text_of, tool_results
 PAGES, PER_PAGE = 20, 6
 THREAT = "Bu hafta da çözülmezse SPK'ya başvuracağım."
 REJECTION = "Rapor biçimi geçersiz"
+# The same job as plain calls.
+READ_BATCH = "Her şikâyetin konusunu yaz. Resmî başvuru uyarısı varsa RİSK diye işaretle ve aynen aktar."
+MERGE_NOTES = "Bu notlardan haftalık raporu yaz. RİSK satırlarını aynen koru."
 
 _TOPICS = {
     "emir iletimi": "{hisse} için verdiğim satış emri {n} dakika geç iletildi ve fiyat düştükten sonra gerçekleşti.",
@@ -93,6 +96,11 @@ def script(request: Json) -> Answer:
     """What the model answers. It uses only what the request holds, so an agent cannot pass on what it never saw."""
     system, results = text_of(request["messages"][0]), tool_results(request)
     prompt = "\n".join(text_of(message) for message in request["messages"] if message["role"] == "user")
+    if system == READ_BATCH:
+        risks = [f"RİSK: {line}" for line in prompt.splitlines() if THREAT in line]
+        return Answer("\n".join([", ".join(re.findall(r"\[(.+?)\]", prompt)), *risks]))
+    if system == MERGE_NOTES:
+        return Answer("\n".join(["Haftalık rapor: bir hukuki risk var.", *re.findall("RİSK: .*", prompt)]))
     if ANALYST.role in system:
         if request.get("tools") and len(results) < PAGES:
             return calls_tool("sikayet_oku", sayfa=len(results) + 1)

@@ -2,4 +2,16 @@
 
 from otel_llm.patching import Integration
 
-ADAPTERS = (Integration("crewai", "crewai", "otel_llm.frameworks.crewai"),)
+ADAPTERS = tuple(
+    Integration(name, trigger, f"otel_llm.frameworks.{adapter}")
+    for name, trigger, adapter in (
+        ("crewai", "crewai", "crewai"),
+        ("langgraph", "langgraph.pregel.main", "langgraph"),
+        ("langchain-core", "langchain_core.tools.base", "langchain"),
+        ("langchain", "langchain.agents.middleware.model_call_limit", "langchain"),
+        ("strands-agents", "strands", "strands"),
+        ("strands-agents", "strands.multiagent", "strands"),
+        ("openai-agents", "agents.run", "openai_agents"),
+        ("pydantic-ai-slim", "pydantic_ai", "pydantic_ai"),
+    )
+)

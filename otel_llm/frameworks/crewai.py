@@ -11,6 +11,7 @@ from otel_llm.tracing import scopes
 from otel_llm.tracing.scopes import Scope
 
 FRAMEWORK = "crewai"
+_AGENT_S_CHORES = ("_retrieve_memory_context", "_get_knowledge_search_query", "_save_kickoff_to_memory")
 
 
 @dataclass
@@ -22,6 +23,7 @@ class _Work:
 
 def install(crewai: ModuleType, patches: Patches) -> None:
     from crewai.agents import agent_executor
+    from crewai.agents.agent_builder.base_agent_executor import BaseAgentExecutor
     from crewai.tools.base_tool import BaseTool, Tool
     from crewai.tools.structured_tool import CrewStructuredTool
     from crewai.utilities.converter import Converter
@@ -31,13 +33,15 @@ def install(crewai: ModuleType, patches: Patches) -> None:
         (crewai.Crew, ("kickoff", "akickoff"), around(_begin_crew)),
         (flow, ("kickoff_async",), around(_begin_flow)),
         (crewai.Task, ("_execute_core", "_aexecute_core"), around(_begin_task)),
-        (crewai.Agent, ("execute_task", "aexecute_task"), around(_begin_delegated)),
-        (crewai.Agent, ("kickoff", "kickoff_async"), around(_begin_kickoff)),
+        (crewai.Agent, ("execute_task", "aexecute_task", "kickoff", "kickoff_async"), around(_begin_agent)),
         (crewai.Agent, ("_check_execution_error",), before(_note_error)),
         (agent_executor.AgentExecutor, ("_setup_messages",), before(_note_try)),
         (agent_executor, ("handle_max_iterations_exceeded",), before(_note_forced_answer)),
         (agent_executor, ("handle_output_parser_exception",), before(_note_invalid_output)),
-        (Converter, ("to_pydantic", "to_json"), before(_note_invalid_output)),
+        (Converter, ("to_pydantic", "ato_pydantic", "to_json", "ato_json"), around(_begin_converting)),
+        (agent_executor.AgentExecutor, ("_structured_final_answer",), around(_begin_converting)),
+        (crewai.Agent, _AGENT_S_CHORES, around(_begin_chore)),
+        (BaseAgentExecutor, ("_save_to_memory",), around(_begin_chore)),
         (BaseTool, ("run", "arun"), around(_begin_tool)),
         (Tool, ("run", "arun"), around(_begin_tool)),
         (CrewStructuredTool, ("invoke", "ainvoke"), around(_begin_structured_tool)),
@@ -72,11 +76,8 @@ def _begin_task(task: Any, /, agent: Any = None, *args: Any, **kwargs: Any) -> S
     return scope
 
 
-def _begin_delegated(agent: Any, /, *args: Any, **kwargs: Any) -> Scope | None:
-    return None if _is_at_work(agent) else _open_agent(agent, None)
-
-
-def _begin_kickoff(agent: Any, /, *args: Any, **kwargs: Any) -> Scope | None:
+def _begin_agent(agent: Any, /, *args: Any, **kwargs: Any) -> Scope | None:
+    """Its own kickoff, or a delegation; unless this is only the task that it is already at."""
     return None if _is_at_work(agent) else _open_agent(agent, "")
 
 
@@ -85,7 +86,7 @@ def _is_at_work(agent: Any) -> bool:
     return isinstance(work, _Work) and work.agent is agent
 
 
-def _open_agent(agent: Any, task: str | None) -> Scope | None:
+def _open_agent(agent: Any, task: str) -> Scope | None:
     role = (agent._original_role or agent.role).strip()  # the template, before inputs were put into it
     if scope := scopes.open_agent(role, framework=FRAMEWORK, framework_limit=agent.max_iter, task=task):
         scope.subject = _Work(agent)
@@ -104,26 +105,50 @@ def _begin_structured_tool(tool: Any, /, input: Any, *args: Any, **kwargs: Any) 
     return _begin_tool(tool, **input) if isinstance(input, dict) else _begin_tool(tool, input)
 
 
-def _note_error(scope: Scope, agent: Any) -> None:
+def _begin_chore(*args: Any, **kwargs: Any) -> Scope | None:
+    """Memory and knowledge make calls of their own: the agent's spending, but not its iterations."""
+    if (outer := scopes.current.get()) and (scope := scopes.resume(outer)):
+        scope.lane = None
+        return scope
+    return None
+
+
+def _begin_converting(*args: Any, **kwargs: Any) -> Scope | None:
+    """This calls the model only if the output does not fit as it is."""
+    if (outer := scopes.current.get()) and (lane := outer.lane) and (scope := scopes.resume(outer)):
+
+        def forget(error: BaseException | None) -> BaseException | None:
+            lane.next_call.pop(A.REPEAT_REASON, None)
+            return error
+
+        _note_invalid_output(scope)
+        scope.on_close = forget
+        return scope
+    return None
+
+
+def _note_error(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
     if isinstance(scope.subject, _Work):
         scope.subject.failed = True
 
 
-def _note_try(scope: Scope, executor: Any) -> None:
+def _note_try(scope: Scope, executor: Any, /, *args: Any, **kwargs: Any) -> None:
     if isinstance(work := scope.subject, _Work) and scope.lane:
         if work.executor is not None:
             scope.lane.retry(None if work.failed else "guardrail")
         work.executor, work.failed = executor, False
 
 
-def _note_forced_answer(scope: Scope, _: None) -> None:
+def _note_forced_answer(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
     if isinstance(work := scope.subject, _Work) and scope.lane:
         notes: dict[str, Any] = {A.REPEAT_REASON: "forced_answer"}
-        if work.executor.iterations >= work.executor.max_iter:  # it also forces an answer to end a loop
-            notes |= {A.CUT_OFF: "CrewAI forced an answer", A.CUT_OFF_AT: work.executor.iterations + 1}
+        if work.executor.iterations >= work.executor.max_iter:
+            notes |= {A.CUT_OFF: "CrewAI forced an answer", A.CUT_OFF_LIMIT: work.executor.max_iter}
+        else:  # it also forces an answer to end a loop
+            notes[A.REPEATS] = max(work.executor._tool_call_counts.values(), default=0)
         scope.lane.next_call |= notes
 
 
-def _note_invalid_output(scope: Scope, _: Any) -> None:
+def _note_invalid_output(scope: Scope, /, *args: Any, **kwargs: Any) -> None:
     if scope.lane:
         scope.lane.next_call[A.REPEAT_REASON] = "invalid_output"

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from otel_llm import attributes as A
 from otel_llm.diagnostics import internal_error
 from otel_llm.patching import Wrapper
-from otel_llm.tracing.following import called_within
+from otel_llm.tracing.following import follow
 from otel_llm.tracing.scopes import Scope, current
 
 T = TypeVar("T")
@@ -20,20 +21,28 @@ def guarded(action: Callable[..., T], /, *args: Any, **kwargs: Any) -> T | None:
 
 
 def around(begin: Callable[..., Scope | None]) -> Wrapper:
-    """Runs the method, sync or async, inside the scope that `begin(instance, *args, **kwargs)` opens."""
+    """Runs the method, of whatever kind, inside the scope that `begin(instance, *args, **kwargs)` opens."""
 
     def wrapper(method: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return called_within(guarded(begin, instance, *args, **kwargs), lambda: method(*args, **kwargs))
+        return follow(method, lambda args, kwargs: guarded(begin, instance, *args, **kwargs))(*args, **kwargs)
 
     return wrapper
 
 
-def before(note: Callable[[Scope, Any], object]) -> Wrapper:
-    """Calls `note(current scope, instance)` ahead of the method."""
+def before(note: Callable[..., object]) -> Wrapper:
+    """Calls `note(current scope, instance, *args, **kwargs)` ahead of the method."""
 
     def wrapper(method: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if scope := current.get():
-            guarded(note, scope, instance)
+            guarded(note, scope, instance, *args, **kwargs)
         return method(*args, **kwargs)
 
     return wrapper
+
+
+def cut_off(scope: Scope | None, how: str, limit: int, role: str | None = None) -> None:
+    """The framework has stopped the scope's agent, or else `role`, at a limit of its own."""
+    while scope and not scope.kind:
+        scope = scope.outer
+    if scope:
+        scope.attributes |= {A.CUT_OFF: how, A.CUT_OFF_LIMIT: limit} | ({A.AGENT_ROLE: role} if role else {})

@@ -19,15 +19,20 @@ from otel_llm.store.database import explained, open_for_writing, transaction
 
 _CONTENT_BYTES_AT_ONCE = 64 * 2**20
 
-_ADD_RUNS = """
-INSERT INTO run (id, name, label, service, framework, command_id, start_ns, latest_ns, state, partial)
-SELECT value->>0, value->>1, value->>2, value->>3, value->>4, value->>5, value->>6, value->>7, value->>8, value->>9
-FROM jsonb_each(?) WHERE true
+
+def _columns(count: int) -> str:
+    return ", ".join(f"value->>{column}" for column in range(count))
+
+
+_ADD_RUNS = f"""
+INSERT INTO run (id, name, label, service, framework, command_id, start_ns, latest_ns, state, partial, agents)
+SELECT {_columns(11)} FROM jsonb_each(?) WHERE true
 ON CONFLICT (id) DO UPDATE SET
     start_ns = min(start_ns, excluded.start_ns),
     latest_ns = max(latest_ns, excluded.latest_ns),
     state = iif(state IS NULL OR state = 'open', coalesce(excluded.state, state), state),
-    partial = partial OR excluded.partial
+    partial = partial OR excluded.partial,
+    agents = coalesce(excluded.agents, agents)
 """
 _RUN_KEYS = "SELECT json_group_object(run.id, run.key) FROM json_each(?) JOIN run ON run.id = value"
 _CONTENT_KEYS = (
@@ -41,7 +46,7 @@ _ADD_USES = "INSERT OR IGNORE INTO content_use SELECT value->>0, value->>1 FROM 
 _ADD_SPANS = f"""
 INSERT INTO span (run, id, parent_id, trace_id, kind, name, start_ns, end_ns, calls, attempts, input_tokens,
                   output_tokens, cost_usd, partial, attributes, bodies)
-SELECT {", ".join(f"value->>{column}" for column in range(16))} FROM jsonb_each(?) WHERE true
+SELECT {_columns(16)} FROM jsonb_each(?) WHERE true
 ON CONFLICT (run, id) DO UPDATE SET end_ns = excluded.end_ns, attributes = excluded.attributes, bodies = excluded.bodies
 WHERE end_ns IS NULL
 """
@@ -127,11 +132,11 @@ def _run_rows(spans: list[Span], run_ids: list[str], origin: Origin) -> dict[str
         get = span.attributes.get
         if (row := rows.get(run_id)) is None:
             names = (get(A.RUN_NAME, origin.service), get(A.RUN_LABEL, origin.label), origin.service, get(A.FRAMEWORK))
-            row = rows[run_id] = [run_id, *names, origin.command_id, span.start_ns, span.start_ns, None, False]
+            row = rows[run_id] = [run_id, *names, origin.command_id, span.start_ns, span.start_ns, None, False, None]
         row[6], row[7] = min(row[6], span.start_ns), max(row[7], span.start_ns, span.end_ns)
         if span.kind == "run":
             row[8] = "open" if not span.end_ns else "failed" if get(A.ERROR_TYPE) else "finished"
-            row[9] = get(A.RUN_PARTIAL, False)
+            row[9:] = get(A.RUN_PARTIAL, False), get(A.RUN_AGENTS)
     return rows
 
 

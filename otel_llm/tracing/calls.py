@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from time import time_ns
+from typing import cast
 
 from msgspec.structs import astuple
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
@@ -9,10 +10,11 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from otel_llm import attributes as A
 from otel_llm.diagnostics import lost
 from otel_llm.exchange import Exchange
-from otel_llm.spans import Attributes, Bodies, Span
-from otel_llm.tracing import ids, iterations
+from otel_llm.spans import Attributes, Bodies, Content, Span
+from otel_llm.tracing import ids
 from otel_llm.tracing.contents import Contents
 from otel_llm.tracing.cost import Prices
+from otel_llm.tracing.iterations import Iterations, Turn
 from otel_llm.tracing.position import Run
 from otel_llm.tracing.recorder import Site
 from otel_llm.wire import reading
@@ -29,6 +31,7 @@ Built = list[tuple[Span, Run | None]]
 
 class _OpenCall:
     latest: Call
+    turn: Turn | None = None
     deadline_ns = 0
     attempts = 0
     usage: Usage | None = None
@@ -41,7 +44,8 @@ class _OpenCall:
 
 
 class Calls:
-    def __init__(self, contents: Contents, prices: Prices) -> None:
+    def __init__(self, contents: Contents, prices: Prices, iterations: Iterations) -> None:
+        self._iterations = iterations
         self._prices = prices
         self._contents = contents
         # Failed calls, by owner and fingerprint. Several can share both, when one request is sampled in parallel.
@@ -50,14 +54,14 @@ class Calls:
         self._waiting_bytes = 0
 
     def add(self, exchange: Exchange) -> Built:
+        site: Site = exchange.site
+        self._iterations.keep_notes(site)
         if (call := reading.read(exchange)) is None:
             return []
         self._contents.learn_credentials(exchange)
         if call.incomplete == "too_large":
             lost("responses cut", 1, "a response passed the size limit; only its start and end are recorded")
-        site: Site = exchange.site
-        # Some APIs name the model only in the path.
-        fingerprint = xxh3_64_hexdigest(exchange.request_body, xxh3_64_intdigest(exchange.path.encode()))
+        fingerprint = _fingerprint(exchange)
         opened = self._retried(site, fingerprint, exchange.start_ns) or self._open(exchange, call, fingerprint)
         self._note_attempt(opened, exchange, call)
         if call.failure is None:
@@ -67,6 +71,16 @@ class Calls:
         while len(self._oldest_first) > _MAX_WAITING or self._waiting_bytes > _MAX_WAITING_BYTES:
             built.append(self._give_up(next(iter(self._oldest_first))))
         return built
+
+    def next_iteration(self, exchange: Exchange) -> int | None:
+        """For a request about to be sent: None if it is no LLM call, and 0 if it is an embedding or a retry."""
+        if (call := reading.read(exchange)) is None:
+            return None
+        if call.operation == A.EMBEDDINGS or self._awaiting(exchange.site, _fingerprint(exchange), exchange.start_ns):
+            return 0
+        self._contents.learn_credentials(exchange)
+        messages = self._contents.of_pieces(call.request.messages)
+        return self._iterations.peek(exchange.site, messages, call.request.parameters.get(A.PREVIOUS_RESPONSE_ID))
 
     def close_owned_by(self, owner: object) -> Built:
         return [self._give_up(call) for calls in list(self._waiting.get(owner, {}).values()) for call in list(calls)]
@@ -78,14 +92,18 @@ class Calls:
         retrying = {(e.site.owner, len(e.request_body)) for e in list(in_flight)} if overdue and not everything else ()
         return [self._give_up(call) for call in overdue if (call.site.owner, call.size) not in retrying]
 
-    def _retried(self, site: Site, fingerprint: str, start_ns: int) -> _OpenCall | None:
+    def _awaiting(self, site: Site, fingerprint: str, start_ns: int) -> _OpenCall | None:
         if self._waiting:
             for call in self._waiting.get(site.owner, {}).get(fingerprint, ()):
                 if call.span.end_ns <= start_ns <= call.deadline_ns:
-                    self._stop_waiting(call)
-                    call.span.attributes.setdefault(A.REPEAT_REASON, "http_error")
                     return call
         return None
+
+    def _retried(self, site: Site, fingerprint: str, start_ns: int) -> _OpenCall | None:
+        if call := self._awaiting(site, fingerprint, start_ns):
+            self._stop_waiting(call)
+            call.span.attributes.setdefault(A.REPEAT_REASON, "http_error")
+        return call
 
     def _wait(self, call: _OpenCall, fingerprint: str) -> None:
         patience = RETRY_WINDOW + max(0.0, min(call.latest.retry_after, _MAX_RETRY_AFTER))
@@ -119,7 +137,6 @@ class Calls:
             A.FINGERPRINT: fingerprint,
             **place.attributes,
             **request.parameters,
-            **(site.notes or {}),
         }
         if request.model:
             attributes[A.REQUEST_MODEL] = request.model
@@ -135,8 +152,6 @@ class Calls:
         ):
             if pieces and (contents := self._contents.of_pieces(pieces)):
                 bodies[name] = contents
-        if call.operation != A.EMBEDDINGS:
-            attributes[A.ITERATION] = iterations.next_iteration(site)
         name = f"{call.operation} {request.model}" if request.model else call.operation
         trace_id = place.trace_id or ids.trace_id()
         span = Span(
@@ -151,7 +166,10 @@ class Calls:
             bodies,
             place.context,
         )
-        return _OpenCall(span, site, len(exchange.request_body))
+        opened = _OpenCall(span, site, len(exchange.request_body))
+        if call.operation != A.EMBEDDINGS:
+            opened.turn = self._iterations.begin(site, _listed(bodies, A.INPUT_MESSAGES), attributes)
+        return opened
 
     def _note_attempt(self, opened: _OpenCall, exchange: Exchange, call: Call) -> None:
         opened.latest = call
@@ -205,7 +223,7 @@ class Calls:
             reasons = tuple([message["finish_reason"] for message in response.messages])
             attributes[A.FINISH_REASONS] = reasons or ("error",)
         if response.messages:
-            span.bodies[A.OUTPUT_MESSAGES] = [self._contents.of_value(message) for message in response.messages]
+            span.bodies[A.OUTPUT_MESSAGES] = [self._contents.of_message(message) for message in response.messages]
         if call.first_output_ns:
             attributes[A.TIME_TO_FIRST_CHUNK] = (call.first_output_ns - span.start_ns) / 1e9
         if opened.usage:
@@ -217,7 +235,19 @@ class Calls:
         if call.failure:
             attributes[A.ERROR_TYPE] = self._contents.of_value(call.failure.type).value
             span.bodies[A.ERROR_TEXT] = self._contents.of_value(call.failure.text)
+        if opened.turn:
+            self._iterations.end(opened.turn, opened.site, _listed(span.bodies, A.OUTPUT_MESSAGES), attributes)
         return span, opened.site.place.run
+
+
+def _fingerprint(exchange: Exchange) -> str:
+    return xxh3_64_hexdigest(
+        exchange.request_body, xxh3_64_intdigest(exchange.path.encode())
+    )  # which may name the model
+
+
+def _listed(bodies: Bodies, name: str) -> list[Content]:
+    return cast(list[Content], bodies.get(name, []))
 
 
 def _sum(first: int | None, second: int | None) -> int | None:

@@ -3,8 +3,8 @@
 import time
 
 from otel_llm import attributes as A
-from otel_llm.analysis.records import Store, StoredSpan
-from otel_llm.budgets.judge import Judge
+from otel_llm.analysis.check import rejudge
+from otel_llm.analysis.records import Store
 from otel_llm.budgets.limits import Budgets
 from otel_llm.diagnostics import report_losses
 from otel_llm.export.outbox import Outbox
@@ -21,13 +21,8 @@ def close_command(settings: Settings, started_ns: int, exit_code: int) -> None:
     store = Store(settings.store_path)
     if not (found := store.runs("id = ?", (settings.command.id,))):
         return
-    run, stored = run_of_command(settings.command, found[0].label), store.spans(found[0])
-    settings.service = found[0].service
-    judge = Judge(run.id, Budgets(settings).of_run(settings.service, settings.command.name, {}))
-    judge.raised = {int(span.id, 16): span.attributes[A.FLAG_RULE] for span in stored if span.kind == "flag"}
-    spent = sorted((span for span in stored if span.kind in ("call", "attempt")), key=lambda span: span.end_ns or 0)
-    flags = [flag for span in spent for flag in judge.observe(_as_span(span, run.trace_id))]
-
+    run, settings.service = run_of_command(settings.command, found[0].label), found[0].service
+    judge, flags = rejudge(store, found[0], Budgets(settings))
     name = settings.command.name
     attributes = {**run.attributes, A.OPERATION: "invoke_workflow", A.AGENT_NAME: name, **judge.summary()}
     if exit_code:
@@ -40,9 +35,3 @@ def close_command(settings: Settings, started_ns: int, exit_code: int) -> None:
     if outbox:
         outbox.finish(EXIT_PATIENCE)
     report_losses()
-
-
-def _as_span(span: StoredSpan, trace_id: int) -> Span:
-    ids = (int(span.id, 16), int(span.parent_id or "0", 16))
-    kind = "call" if span.kind == "call" else "attempt"
-    return Span(kind, span.name, trace_id, *ids, span.start_ns, span.end_ns or 0, span.attributes)  # type: ignore[arg-type]

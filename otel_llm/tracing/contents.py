@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from xxhash import xxh3_128_digest
 
 from otel_llm.exchange import Exchange
@@ -10,10 +11,14 @@ from otel_llm.spans import Content
 from otel_llm.tracing.masking import Masker
 from otel_llm.wire import parts
 from otel_llm.wire.jsontext import decode, leniently
-from otel_llm.wire.model import Pieces
+from otel_llm.wire.model import Json, Pieces
 
 _GENERATION_BYTES = 8 * 2**20  # of JSON; two generations are kept
 _ENTRY_OVERHEAD = 600
+
+_TOOL_PARTS = ("tool_call", "tool_call_response")
+
+canonical = msgspec.json.Encoder(order="deterministic").encode
 
 _Cache = dict[Callable[[Any], Any], dict[bytes, list[Content]]]
 
@@ -32,6 +37,13 @@ class Contents:
 
     def of_json(self, json: bytes) -> Content:
         return self.of_value(decode(json))
+
+    def of_message(self, message: Json) -> Content:
+        content = self.of_value(message)
+        if b'"tool_call' in content.json and "parts" in message:
+            tools = [{**part, "id": None} for part in message["parts"] if part.get("type") in _TOOL_PARTS]
+            content.tools_digest = xxh3_128_digest(canonical(tools)) if tools else b""
+        return content
 
     def of_pieces(self, pieces: Pieces | None) -> list[Content]:
         if pieces is None:
@@ -55,7 +67,7 @@ class Contents:
                 value = decode(raw)
             except ValueError:
                 value = leniently(decode, bytes(raw))
-            return [self.of_value(item) for item in pieces.convert(value)]
+            return [self.of_message(item) for item in pieces.convert(value)]
         except Exception:  # a shape that no provider documents: the model was still sent it
             text = parts.text(bytes(raw).decode(errors="replace"))
             return [self.of_value(parts.message("unknown", [text], type="unknown", name="unknown"))]

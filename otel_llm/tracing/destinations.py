@@ -37,7 +37,7 @@ class Destinations:
         exported = _gated([span for span in spans if span.end_ns], settings.export_bodies)
         if self._outbox and not provider:
             self._guarded("exporting", self._export, exported)
-        if settings.store_asked_for or not (provider or self._outbox):
+        if uses_store(settings):
             self._guarded("storing", self._keep, _gated(spans, settings.store_bodies))
         if meters := ambient.meter_provider():
             self._guarded("recording metrics", partial(self._measure, meters), spans)
@@ -88,6 +88,10 @@ class Destinations:
         except Exception as error:
             internal_error(stage, error)
             lost("spans dropped", len(spans), f"spans were lost while {stage}")
+
+
+def uses_store(settings: Settings) -> bool:
+    return settings.store_asked_for or not (settings.otlp or ambient.provider())
 
 
 def _gated(spans: list[Span], with_bodies: bool) -> list[Span]:

@@ -1,11 +1,12 @@
 """Keeping a scope around a function's work, whether that happens at once, when awaited, or step by step."""
 
 import inspect
+import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from functools import wraps
 from typing import Any
 
-from otel_llm import attributes as A
+from otel_llm.tracing import ambient
 from otel_llm.tracing.scopes import Scope, current
 
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Scope | None]
@@ -15,28 +16,43 @@ def follow(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     """`function`, with a scope from `begin(args, kwargs)` around each call. It stays the same kind of function."""
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        return (yield from steps_within(begin(args, kwargs), function(*args, **kwargs)))
+        steps, value = function(*args, **kwargs), None
+        resume, work = steps.send, _Work(begin(args, kwargs))
+        while True:
+            try:
+                with work:  # between steps the consumer runs, and its calls are not the generator's
+                    item = work.gave(resume(value))
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, value = steps.send, (yield item)
+            except BaseException as error:
+                resume, value = steps.throw, error
 
     async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        scope, steps = begin(args, kwargs), function(*args, **kwargs)
-        step, inside = steps.asend(None), _Steps(scope)
-        with _Closing(scope):
-            while True:
-                try:
-                    with inside:
-                        item = await step
-                except StopAsyncIteration:
-                    return
-                try:
-                    step = steps.asend((yield item))
-                except BaseException as error:
-                    step = steps.athrow(error)
+        steps = function(*args, **kwargs)
+        step, work = _first_step(steps), _Work(begin(args, kwargs))
+        while True:
+            try:
+                with work:
+                    item = work.gave(await step)
+            except StopAsyncIteration:
+                return
+            try:
+                step = steps.asend((yield item))
+            except BaseException as error:
+                step = steps.athrow(error)
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        return await awaited_within(begin(args, kwargs), lambda: function(*args, **kwargs))
+        pending = function(*args, **kwargs)
+        return await _Work(begin(args, kwargs)).awaited(pending)
 
     def plain(*args: Any, **kwargs: Any) -> Any:
-        return called_within(begin(args, kwargs), lambda: function(*args, **kwargs))
+        if (scope := begin(args, kwargs)) is None:
+            return function(*args, **kwargs)
+        with (work := _Work(scope)):
+            result = function(*args, **kwargs)
+        return work.awaited(result) if inspect.iscoroutine(result) else work.finished(result)
 
     if inspect.isasyncgenfunction(function):
         return wraps(function)(async_generator)
@@ -45,74 +61,53 @@ def follow(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     return wraps(function)(coroutine if inspect.iscoroutinefunction(function) else plain)
 
 
-def called_within(scope: Scope | None, work: Callable[[], Any]) -> Any:
-    if scope is None:
-        return work()
+def _first_step(steps: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """The event loop is kept from knowing the inner generator: it would close both at once when it shuts down."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, lambda _: None)
     try:
-        with _Steps(scope):
-            result = work()
-    except BaseException as error:
-        scope.close(error)
-        raise
-    if inspect.iscoroutine(result):  # a plain function that only prepared the work
-        return awaited_within(scope, lambda: result)
-    with _Closing(scope):
-        return _noted(scope, result)
+        return steps.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
 
 
-async def awaited_within(scope: Scope | None, work: Callable[[], Awaitable[Any]]) -> Any:
-    with _Closing(scope), _Steps(scope):
-        return _noted(scope, await work())
+class _Work:
+    """Enters the scope for one step, and closes it if the step raises, be it only to say that there are no more.
 
-
-def steps_within(scope: Scope | None, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    """Between steps the consumer runs, and its calls are not the generator's."""
-    resume: Callable[[Any], Any] = steps.send
-    value, inside = None, _Steps(scope)
-    with _Closing(scope):
-        while True:
-            try:
-                with inside:
-                    item = resume(value)
-            except StopIteration as stop:
-                return stop.value
-            try:
-                resume, value = steps.send, (yield item)
-            except BaseException as error:
-                resume, value = steps.throw, error
-
-
-def _noted(scope: Scope | None, result: Any) -> Any:
-    if scope and scope.kind == "tool":
-        scope.keep(A.TOOL_RESULT, result)
-    return result
-
-
-class _Steps:
-    """Enters the scope for one step. A scope that the work left open over a `yield` is current again at the next."""
+    What the work left current over a `yield`, ours or OpenTelemetry's, is current again at the next step.
+    """
 
     def __init__(self, scope: Scope | None) -> None:
         self._scope = self._innermost = scope
+        self._context: Any = None
 
     def __enter__(self) -> None:
         if self._scope:
             self._scope.enter()
             current.set(self._innermost)
-
-    def __exit__(self, *_: object) -> None:
-        if self._scope:
-            self._innermost = current.get()
-            current.set(self._scope)
-            self._scope.leave()
-
-
-class _Closing:
-    def __init__(self, scope: Scope | None) -> None:
-        self._scope = scope
-
-    def __enter__(self) -> None:
-        pass
+            if self._context:
+                ambient.attach(self._context)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if scope := self._scope:
+            self._innermost, self._context = current.get(), scope.live and ambient.context()
+            current.set(scope)
+            scope.leave()
+            if error:
+                scope.close(None if isinstance(error, StopIteration | StopAsyncIteration) else error)
+
+    async def awaited(self, pending: Awaitable[Any]) -> Any:
+        with self:
+            result = await pending
+        return self.finished(result)
+
+    def gave(self, value: Any) -> Any:
         if self._scope:
-            self._scope.close(error)
+            self._scope.gave(value)
+        return value
+
+    def finished(self, result: Any) -> Any:
+        if self._scope:
+            self._scope.gave(result)
+            self._scope.close()
+        return result

@@ -1,12 +1,11 @@
 """The calling thread's whole part in a call: note who is calling, and queue the Exchange when it ends."""
 
-import sys
-import threading
 from typing import Any
 
 from otel_llm.diagnostics import internal_error
 from otel_llm.exchange import Exchange
 from otel_llm.tracing import runtime, scopes
+from otel_llm.tracing.position import thread_or_task
 from otel_llm.tracing.worker import Worker
 from otel_llm.wire.routes import api_of
 
@@ -16,7 +15,6 @@ wants = api_of
 class Site:
     """Who made a request."""
 
-    overlapped = False  # it began while another call of its lane was in flight
     others_in_flight = 0  # in its run, when it ended
     notes: dict[str, Any] | None = None
 
@@ -24,26 +22,38 @@ class Site:
         self.worker = worker
         self.place = place
         self.lane = scope.lane if scope else None
+        self.overlapped, self.wave = self.lane.next_wave() if self.lane else (False, 0)
         # The same request from the same owner, after a failure, is a retry.
-        self.owner: object = scope or place.run or _thread_or_task()
+        self.owner: object = scope or place.run or thread_or_task()
 
 
 def begin(exchange: Exchange) -> None:
+    """Raises BudgetExceeded if the request must not be sent, and nothing else."""
+    refusal = None
     try:
         if (worker := runtime.worker()) is None:
             return
         scope = scopes.current.get()
         site = exchange.site = Site(worker, scope, scopes.locate(scope, worker.settings))
-        worker.in_flight.add(exchange)
-        if run := site.place.run:
-            run.in_flight.add(exchange)
-        if lane := site.lane:
-            site.overlapped = bool(lane.in_flight)
-            lane.in_flight.add(exchange)
-            if lane.next_call:
-                site.notes, lane.next_call = lane.next_call, {}
+        refusal = worker.admit(exchange) if worker.settings.enforce else None
+        if not refusal:
+            _note_in_flight(exchange, site)
     except Exception as error:
         internal_error("noting a call", error)
+    if refusal:
+        raise refusal
+
+
+def _note_in_flight(exchange: Exchange, site: Site) -> None:
+    site.worker.in_flight.add(exchange)
+    if run := site.place.run:
+        run.in_flight.add(exchange)
+    if lane := site.lane:
+        site.overlapped, site.wave = lane.next_wave()  # again: under enforcement, time has passed
+        lane.in_flight.add(exchange)
+        lane.wave, lane.forked = site.wave, lane.forked or site.overlapped
+        if lane.next_call:
+            site.notes, lane.next_call = lane.next_call, {}
 
 
 def finish(exchange: Exchange) -> None:
@@ -61,10 +71,3 @@ def finish(exchange: Exchange) -> None:
         site.worker.in_flight.discard(exchange)
     except Exception as error:
         internal_error("queueing a call", error)
-
-
-def _thread_or_task() -> object:
-    running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
-    if running_loop and running_loop() and (task := sys.modules["asyncio"].current_task()):
-        return id(task), task.get_name()  # not the task itself, whose result we would keep alive
-    return threading.current_thread()

@@ -29,6 +29,10 @@ def switch_on() -> bool:
     return not was_on
 
 
+def is_on() -> bool:
+    return _on
+
+
 def switch_off() -> None:
     global _on, _worker
     _on = False

@@ -15,6 +15,7 @@ from otel_llm.exchange import describe
 from otel_llm.settings import Settings
 from otel_llm.tracing import ambient, ids, runtime
 from otel_llm.tracing.position import Lane, Run, run_of_command, run_of_trace
+from otel_llm.tracing.worker import Worker
 
 if TYPE_CHECKING:
     from otel_llm.spans import Kind
@@ -44,20 +45,25 @@ class Scope:
     lane: Lane | None = None
     lanes: dict[str | None, Lane] | None = None  # within a task, by agent
     subject: object = None  # the framework's own object, by which an adapter knows its scope again
+    on_value: Callable[[Any], object] | None = None  # told what the work returns or yields
+    on_close: Callable[[BaseException | None], BaseException | None] | None = None  # returns the error to record
+    optional = False  # its span is left out unless something is recorded inside it
     implied_run: "Scope | None" = None
     live: Any = None
     end_ns = 0
     error: tuple[str, str] | None = None
     _outer: "tuple[Scope | None, Any] | None" = None
 
-    def __init__(self, kind: "Kind | None", name: str, outer: "Scope | None", place: Place) -> None:
+    def __init__(
+        self, kind: "Kind | None", name: str, outer: "Scope | None", place: Place, worker: Worker | None
+    ) -> None:
         self.kind = kind
         self.name = name
         self.outer = outer
         self.above = self.place = place
         self.attributes: dict[str, Any] = {}  # of its own span only
         self.bodies: dict[str, bytes] = {}  # as JSON, taken at once because the application may change its objects
-        self.worker = runtime.worker()
+        self.worker = worker
         self.start_ns = time_ns()
         self.ambient_at_start = ambient.context()
         if outer:
@@ -73,7 +79,7 @@ class Scope:
                 if started.is_valid and started.span_id != parent_id:
                     trace_id, span_id = started.trace_id, started.span_id
             self.place = Place(run, trace_id or ids.trace_id(), span_id, context, handed_down)
-            if self.worker:
+            if self.worker and not self.optional:
                 self.worker.submit(Opened(self))
         return self
 
@@ -98,17 +104,31 @@ class Scope:
         except Exception as error:
             internal_error("recording a tool's arguments or result", error)
 
+    def gave(self, value: Any) -> None:
+        if self.on_value:
+            try:
+                self.on_value(value)
+            except Exception as fault:
+                internal_error("reading a framework's result", fault)
+        elif self.kind == "tool":
+            self.keep(A.TOOL_RESULT, value)
+
     def close(self, error: BaseException | None = None) -> None:
         if self.end_ns:
             return
+        if self.on_close:
+            try:
+                error = self.on_close(error)
+            except Exception as fault:
+                internal_error("following a framework's ending", fault)
         self.end_ns = time_ns()
         if error is not None and not _ends_normally(error):
             self.error = self.error or describe(error)
-        if self.kind == "run" and self.place.run and self.place.run.in_flight:
-            self.place.run.partial = True
-        if self.worker:
+        if self.kind == "run" and (run := self.place.run) and (run.in_flight or run.shared):
+            run.partial = True
+        if self.worker and (self.live or not self.optional):
             self.worker.submit(self, sum(map(len, self.bodies.values())))
-        self.subject = None
+        self.subject = self.on_value = self.on_close = None
         if self.implied_run:
             self.implied_run.close(error)
 
@@ -116,7 +136,7 @@ class Scope:
 def locate(scope: Scope | None, settings: Settings) -> Place:
     context = ambient.context()
     if scope:
-        place = scope.place
+        place, scope.optional = scope.place, False
         if scope.live and context is not place.context and context is not scope.ambient_at_start:
             span = ambient.span_in(context)  # the application may have opened spans of its own inside ours
             if span and span.trace_id == place.trace_id:
@@ -157,13 +177,17 @@ def open_agent(
     max_iter: int | None = None,
     framework: str | None = None,
     framework_limit: int | None = None,
-    task: str | None = None,
+    task: str | Scope | None = None,
+    run_name: str | None = None,
+    optional: bool = False,
 ) -> Scope:
     """`max_iter` is the user's limit, which we judge; `framework_limit` is only shown.
 
     `task` begins a new task. If it is empty, that takes the name of the task around it, or else `task-N`.
+    An earlier scope stands for that scope's task, which goes on.
     """
-    scope = _inside_a_run("agent", f"invoke_agent {role}", role, framework)
+    scope = _inside_a_run("agent", f"invoke_agent {role}", run_name or role, framework)
+    scope.optional = optional
     handed_down = {**scope.above.attributes, A.AGENT_NAME: role, A.AGENT_ROLE: role}
     handed_down.pop(A.MAX_ITER, None)
     handed_down.pop(A.MAX_ITER_SOURCE, None)
@@ -171,7 +195,9 @@ def open_agent(
         handed_down |= {A.MAX_ITER: limit, A.MAX_ITER_SOURCE: "user" if max_iter else "framework"}
     if framework:
         handed_down[A.FRAMEWORK] = framework
-    if task is not None:
+    if isinstance(task, Scope):
+        handed_down[A.TASK_NAME], scope.lanes = task.place.attributes[A.TASK_NAME], task.lanes
+    elif task is not None:
         handed_down[A.TASK_NAME] = task or handed_down.get(A.TASK_NAME) or _next_task_name(scope.above.run)
         scope.lanes = {}
     scope.above = scope.above._replace(attributes=handed_down)
@@ -192,10 +218,11 @@ def open_task(name: str) -> Scope:
 
 @_guarded
 def open_tool(name: str, *, arguments: Callable[[], Any] | None = None, call_id: str | None = None) -> Scope:
-    outer = current.get()
-    scope = Scope("tool", f"execute_tool {name}", outer, locate(outer, _settings()))
-    scope.lane = None  # a tool's own LLM calls are the agent's spending, but not its iterations
+    scope = _here("tool", f"execute_tool {name}")
     scope.attributes = {A.OPERATION: "execute_tool", A.TOOL_NAME: name, A.TOOL_TYPE: "function"}
+    if scope.lane and scope.lane.tries > 1:
+        scope.attributes[A.TASK_TRY] = scope.lane.tries
+    scope.lane = scope.lanes = None  # a tool's own LLM calls are the agent's spending, but not its iterations
     if call_id:
         scope.attributes[A.TOOL_CALL_ID] = call_id
     if arguments:
@@ -205,8 +232,20 @@ def open_tool(name: str, *, arguments: Callable[[], Any] | None = None, call_id:
 
 @_guarded
 def open_request(method: str) -> Scope:
+    return _here("http", method).start()
+
+
+@_guarded
+def resume(earlier: Scope) -> Scope:
+    """More work under a scope that is not the current one: an agent's next turn, or the tools that it asked for."""
+    scope = Scope(None, earlier.name, earlier, earlier.place, runtime.worker())
+    scope.live = earlier.live
+    return scope
+
+
+def _here(kind: "Kind", name: str) -> Scope:
     outer = current.get()
-    return Scope("http", method, outer, locate(outer, _settings())).start()
+    return Scope(kind, name, outer, locate(outer, _settings()), runtime.worker())
 
 
 def _open_run(
@@ -217,7 +256,7 @@ def _open_run(
     if outer and place.run:
         if limits:
             say_once(f"run {name!r} is inside another run, whose budgets apply instead of its own")
-        scope = Scope("workflow", f"invoke_workflow {name}", outer, place)
+        scope = Scope("workflow", f"invoke_workflow {name}", outer, place, runtime.worker())
     else:
         run = Run(ids.trace_id(), name, label or settings.label, limits)
         if framework:
@@ -225,7 +264,7 @@ def _open_run(
         if place.run and place.run.span_id:  # the command's run is only for calls that have no other
             place = Place(None, 0, 0, place.context, {})
         place = Place(run, place.trace_id or run.trace_id, place.parent_id, place.context, run.attributes)
-        scope = Scope("run", f"invoke_workflow {name}", outer, place)
+        scope = Scope("run", f"invoke_workflow {name}", outer, place, runtime.worker())
     scope.attributes = {A.OPERATION: "invoke_workflow", A.AGENT_NAME: name}
     return scope.start()
 
@@ -235,9 +274,9 @@ def _inside_a_run(kind: "Kind | None", span_name: str, run_name: str, framework:
     outer = current.get()
     place = locate(outer, _settings())
     if place.run and (outer or not framework):
-        return Scope(kind, span_name, outer, place)
+        return Scope(kind, span_name, outer, place, runtime.worker())
     run = _open_run(run_name, outer, None, None, framework)
-    scope = Scope(kind, span_name, run, run.place)
+    scope = Scope(kind, span_name, run, run.place, runtime.worker())
     scope.implied_run = run
     return scope
 

@@ -35,7 +35,9 @@ class Worker:
         self._requests: SimpleQueue[tuple[threading.Event | None, bool]] = SimpleQueue()
         self._hurried = self._stopped = False
         self._progress = 0
-        self._busy = threading.RLock()
+        self._busy = threading.RLock()  # held for a whole batch
+        self._judging = threading.RLock()  # held for the part of it that waits for nothing
+        self._ready: list[Span] = []
         self._stages: tuple[Pipeline, Destinations] | None = None
         self._outbox = Outbox() if settings.otlp else None
         self._thread = threading.Thread(target=self._work, name="otel-llm", daemon=True)
@@ -55,6 +57,13 @@ class Worker:
             self._hurried = True
             self._requests.put((None, False))
         return True
+
+    def admit(self, exchange: Exchange) -> Exception | None:
+        """Under enforcement, on the calling thread: count all that has finished, then judge this request."""
+        with self._judging:
+            refusal, flags = self._process(len(self._events)).admit(exchange)
+            self._ready += flags
+        return refusal
 
     def deliver(self, patience: float, *, final: bool = False) -> bool:
         """Wait while the worker makes progress with what is queued. `final` also closes the calls awaiting a retry."""
@@ -129,11 +138,14 @@ class Worker:
         waiting = len(self._events)
         while self._stages or waiting:
             with self._busy:
-                pipeline, destinations = self._stages = self._stages or self._build_stages()
-                spans = self._process(pipeline, min(waiting, _BATCH_EVENTS))
-                waiting = max(waiting - _BATCH_EVENTS, 0)
-                if not waiting:
-                    spans += pipeline.close_overdue(self.in_flight, everything=final)
+                with self._judging:
+                    pipeline = self._process(min(waiting, _BATCH_EVENTS))
+                    waiting = max(waiting - _BATCH_EVENTS, 0)
+                    if not waiting:
+                        self._ready += pipeline.close_overdue(self.in_flight, everything=final)
+                    spans, self._ready = self._ready, []
+                assert self._stages
+                destinations = self._stages[1]
                 for_provider = destinations.send(spans)
                 if final:
                     destinations.release()
@@ -141,18 +153,18 @@ class Worker:
             if not waiting:
                 return
 
-    def _process(self, pipeline: "Pipeline", count: int) -> "list[Span]":
-        spans: list[Span] = []
-        for _ in range(min(count, len(self._events))):
+    def _process(self, count: int) -> "Pipeline":
+        pipeline, _ = self._stages = self._stages or self._build_stages()
+        for _event in range(min(count, len(self._events))):
             event, size = self._events.popleft()
             self._queued_bytes -= size
             try:
-                spans += pipeline.process(event)
+                self._ready += pipeline.process(event)
             except Exception as error:
                 internal_error("building a span", error)
                 lost("spans dropped", 1, "a span could not be built")
         self._progress += count
-        return spans
+        return pipeline
 
     def _build_stages(self) -> "tuple[Pipeline, Destinations]":
         from otel_llm.tracing.destinations import Destinations

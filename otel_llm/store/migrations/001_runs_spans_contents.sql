@@ -11,6 +11,7 @@ CREATE TABLE run (
     latest_ns INTEGER NOT NULL,
     -- 'open', then 'finished' or 'failed'; NULL for a process or an enclosing trace, which have no span of their own.
     state TEXT,
+    agents TEXT,  -- JSON, once the run has ended
     calls INTEGER NOT NULL DEFAULT 0,
     attempts INTEGER NOT NULL DEFAULT 0,
     input_tokens INTEGER,

@@ -1,0 +1,30 @@
+"""Judging a stored run again, under budgets that it may not have had."""
+
+from typing import cast
+
+from otel_llm import attributes as A
+from otel_llm.analysis.records import Run, Store, StoredSpan
+from otel_llm.budgets.judge import Judge
+from otel_llm.budgets.limits import Budgets
+from otel_llm.spans import Kind, Span
+
+# The other rules were judged with all that they need while the run was live.
+_BUDGET_RULES = ("max_iter", "max_calls", "max_tokens", "max_cost")
+
+
+def rejudge(store: Store, run: Run, budgets: Budgets) -> tuple[Judge, list[Span]]:
+    """The judge that has seen the whole run, and the flags that the run did not have."""
+    stored = store.spans(run)
+    judge = Judge(run.id, budgets.of_run(run.service, run.name, {}), only=_BUDGET_RULES)
+    judge.raised = {int(span.id, 16): span.attributes[A.FLAG_RULE] for span in stored if span.kind == "flag"}
+    ended = sorted((span for span in stored if span.end_ns), key=lambda span: span.end_ns or 0)
+    return judge, [flag for span in ended for flag in judge.observe(_as_span(span))]
+
+
+def _as_span(span: StoredSpan) -> Span:
+    ids = (int(span.trace_id, 16), int(span.id, 16), int(span.parent_id or "0", 16))
+    # The limit in force now applies, not the one that the code gave.
+    attributes = {name: value for name, value in span.attributes.items() if name != A.MAX_ITER_SOURCE}
+    attributes.pop(A.TOOL_TURNS, None)
+    attributes.pop(A.CUT_OFF, None)
+    return Span(cast(Kind, span.kind), span.name, *ids, span.start_ns, span.end_ns or 0, attributes)

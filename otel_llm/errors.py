@@ -1,0 +1,32 @@
+"""The one exception that we raise into an application, and only under OTEL_LLM_ENFORCE."""
+
+import sys
+from functools import cache
+from typing import Any
+
+# SDKs and CrewAI retry whatever they do not recognise, and then report it as a connection error.
+_LET_THROUGH = (("openai", "OpenAIError"), ("anthropic", "AnthropicError"), ("crewai.hooks.dispatch", "HookAborted"))
+
+
+class BudgetExceeded(RuntimeError):
+    """A call was refused because `rule` would pass, or has passed, its `limit`."""
+
+    source = "otel-llm"  # CrewAI reads this and `reason` from an abort
+
+    def __init__(self, rule: str, limit: float, observed: float, message: str) -> None:
+        self.rule, self.limit, self.observed, self.reason = rule, limit, observed, message
+        RuntimeError.__init__(self, f"otel-llm stopped the run at its {rule} budget: {message}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BudgetExceeded, (self.rule, self.limit, self.observed, self.reason)
+
+
+def budget_exceeded(rule: str, limit: float, observed: float, message: str) -> BudgetExceeded:
+    """One that the loaded SDKs also take for their own."""
+    bases = (getattr(sys.modules.get(module), name, None) for module, name in _LET_THROUGH)
+    return _also(tuple(filter(None, bases)))(rule, limit, observed, message)
+
+
+@cache
+def _also(bases: tuple[type, ...]) -> type[BudgetExceeded]:
+    return type("BudgetExceeded", (BudgetExceeded, *bases), {"__module__": "otel_llm"})

@@ -1,0 +1,125 @@
+"""Real LangGraph and LangChain against the scripted model."""
+
+import operator
+from typing import Annotated, TypedDict
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelCallLimitMiddleware
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
+from langgraph.types import Send, interrupt
+
+from otel_llm.demo.model import Answer
+from tests.support.chat import ask, rules
+from tests.support.contract import Contract, ara, searches
+
+ASKED = {"messages": ["İncele"]}
+
+
+def llm():
+    return ChatOpenAI(model="gpt-4o")
+
+
+def agent(role, tools=(ara,), **options):
+    return create_agent(llm(), list(tools), system_prompt=f"You are {role}.", name=role, **options)
+
+
+def places(calls):
+    return [(c["otel_llm.agent.role"], c["otel_llm.task.name"], c["otel_llm.iteration"]) for c in calls]
+
+
+class TestLangGraph(Contract):
+    framework = "langgraph"
+
+    def run(self, role, tools=(ara,), limit=None):
+        agent(role, tools).invoke(ASKED, {"recursion_limit": 2 * limit} if limit else None)
+
+    async def run_async(self, role, tools=(ara,)):
+        await agent(role, tools).ainvoke(ASKED)
+
+
+def own_loop():
+    model = llm().bind_tools([ara])
+    graph = StateGraph(MessagesState).add_node("tools", ToolNode([ara]))
+    graph.add_node("araştırmacı", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph.add_edge(START, "araştırmacı").add_conditional_edges("araştırmacı", tools_condition)
+    return graph.add_edge("tools", "araştırmacı").compile(name="arşiv")
+
+
+def test_a_node_is_the_agent_and_a_new_visit_its_next_iteration(model, traced):
+    model.script = searches(2)
+    for _ in own_loop().stream(ASKED):
+        pass
+    assert places(traced("chat")) == [("araştırmacı", "task-1", n) for n in (1, 2, 3)]
+    assert {span["otel_llm.agent.role"] for span in traced("execute_tool") + traced("invoke_agent")} == {"araştırmacı"}
+    assert [run.name for run in traced("invoke_workflow")] == ["invoke_workflow arşiv"]
+
+
+def test_a_graph_s_recursion_limit_is_put_down_to_the_node_that_was_calling(model, traced):
+    model.script = searches(99)
+    with pytest.raises(GraphRecursionError):
+        own_loop().invoke(ASKED, {"recursion_limit": 6})
+    assert [flag["otel_llm.flag.message"] for flag in traced("flag")] == [
+        "araştırmacı was cut off: LangGraph reached its recursion_limit of 6 steps"
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+@pytest.mark.parametrize("limit", ["middleware", "create_react_agent"])
+def test_limits_that_end_quietly_raise_max_iter_too(model, traced, limit):
+    model.script = searches(99)
+    if limit == "middleware":
+        agent("uzman", middleware=[ModelCallLimitMiddleware(run_limit=3)]).invoke(ASKED)
+    else:
+        create_react_agent(llm(), [ara]).invoke(ASKED, {"recursion_limit": 6})
+    assert rules(traced("flag")) == ["max_iter"]
+
+
+def test_with_no_limit_a_chain_of_25_tool_turns_is_flagged(model, traced):
+    for turns, expected in ((24, []), (25, ["max_iter"])):
+        model.script = searches(turns)
+        agent("uzman").invoke(ASKED)
+        assert rules(traced("flag")) == expected
+
+
+def test_a_100_way_fan_out_is_100_tasks_and_no_fault(model, traced, monkeypatch):
+    monkeypatch.setenv("OTEL_LLM_MAX_ITER", "2")
+
+    class State(TypedDict):
+        notes: Annotated[list, operator.add]
+
+    chat = llm()
+    graph = StateGraph(State).add_node("okuyucu", lambda state: {"notes": [chat.invoke("Aynı soru").content]})
+    graph.add_conditional_edges(START, lambda state: [Send("okuyucu", state)] * 100).add_edge("okuyucu", END)
+    graph.compile().invoke({"notes": []})
+    assert sorted(places(traced("chat"))) == sorted(("okuyucu", f"task-{n}", 1) for n in range(1, 101))
+    assert traced("flag") == []
+
+
+def test_agents_nest_in_nodes_and_tools_and_the_consumer_of_a_stream_stays_outside(model, traced):
+    def ara(konu: str) -> str:
+        """Bir uzmana sorar."""
+        return agent("danışman", tools=()).invoke(ASKED)["messages"][-1].content
+
+    model.script = searches(1)
+    graph = StateGraph(MessagesState).add_sequence([("ilk", agent("uzman", [ara])), ("son", create_agent(llm()))])
+    for _ in graph.add_edge(START, "ilk").compile(name="ekip").stream(ASKED):
+        ask(model, "outside")
+    roles = [(call.get("otel_llm.agent.role"), call.get("otel_llm.run.name")) for call in traced("chat")]
+    assert roles == [
+        *((role, "ekip") for role in ("uzman", "danışman", "uzman")),
+        (None, None),
+        ("son", "ekip"),
+        (None, None),
+    ]
+
+
+def test_an_interrupt_for_a_human_is_no_failure(model, traced):
+    model.script = lambda request: Answer("Onay?")
+    graph = StateGraph(MessagesState).add_node("sor", lambda state: interrupt(llm().invoke("Sor").content))
+    graph.add_edge(START, "sor").compile(InMemorySaver()).invoke(ASKED, {"thread_id": "1"})
+    assert len(traced()) == 3 and not any(span.failed for span in traced())
