@@ -51,7 +51,7 @@ def read_request(body: bytes, path: str) -> Request | None:
         return None
     return Request(
         string(sent.model),
-        sent.stream is True,
+        sent.stream is True or ":stream" in path,
         parameters(sent),
         Pieces(sent.messages, _input_message),
         Pieces([sent.system], _content) if sent.system else None,

@@ -88,6 +88,7 @@ class Api(msgspec.Struct, frozen=True):
     read_response: Callable[[Json, HeaderMap], Response]
     assemble: Callable[[list[bytes]], Assembled] | None = None
     decode_response: Callable[[bytes], Any] = decode
+    condense: Callable[[bytes], bytes] | None = None  # a stream's bytes as fewer events that say the same
 
 
 # The `API` of a path that carries several: picks one from the request's body, the path and the response's body.

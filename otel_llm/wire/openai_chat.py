@@ -9,6 +9,7 @@ from msgspec import Raw
 from otel_llm.wire import media, openai_chunks, parts
 from otel_llm.wire import openai_common as common
 from otel_llm.wire.model import Api, HeaderMap, Json, Pieces, Request, Response
+from otel_llm.wire.openai_runs import condense
 from otel_llm.wire.parameters import Tunable, parameters
 from otel_llm.wire.values import failure, listed, mapping, string
 
@@ -100,4 +101,4 @@ def _images(sent: Json) -> list[Json]:
     return parts.each(blocks, common.content_parts)
 
 
-API = Api("chat", "openai", read_request, has_choices, read_response, openai_chunks.assemble_chat)
+API = Api("chat", "openai", read_request, has_choices, read_response, openai_chunks.assemble_chat, condense=condense)

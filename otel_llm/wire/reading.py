@@ -140,7 +140,8 @@ def _fold(api: Api, body: bytes, tail: bytes) -> tuple[Assembled, _Framing | Non
     if api.assemble:
         for framing in _FRAMINGS:
             if framing.matches(body):
-                return api.assemble(framing.events(body + b"\n\n" + tail if tail else body)), framing
+                stream = body + b"\n\n" + tail if tail else body
+                return api.assemble(framing.events(api.condense(stream) if api.condense else stream)), framing
     document = leniently(api.decode_response, body)
     if api.is_response(document):
         return Assembled(document, None, True), None

@@ -15,6 +15,11 @@ def matches(body: bytes) -> bool:
 
 
 def events(body: bytes) -> list[bytes]:
+    if body.startswith(b"data: {") and b"\r" not in body:
+        lines = body.rstrip(b"\n")
+        plain = lines[6:].split(b"\n\ndata: ")
+        if lines.count(b"\n") == 2 * (len(plain) - 1) and all(plain := list(map(bytes.strip, plain))):
+            return plain  # one data line to an event and nothing else, as most servers write it
     return [data for data, _ in located(body)]
 
 
