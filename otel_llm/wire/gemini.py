@@ -75,7 +75,7 @@ def assemble(events: list[bytes]) -> Assembled:
                     first_output = at
             candidate |= sent
         # Counts are running totals, but Vertex also sends this object with none in it.
-        if "usageMetadata" in body and len(mapping(chunk.get("usageMetadata"))) < 2:
+        if "usageMetadata" in body and not any(name.endswith("Count") for name in camel(chunk.get("usageMetadata"))):
             chunk.pop("usageMetadata", None)
         body |= chunk
     texts.join()

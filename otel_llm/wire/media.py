@@ -9,7 +9,8 @@ from otel_llm.wire.model import Json
 from otel_llm.wire.values import present, string
 
 _DATA_URL = re.compile(r"data:([^;,]{0,200})[^,]{0,400}?;base64,")
-_LONG_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{512,}+={0,2}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/_\r\n-]{32,}+[=\r\n]*+")  # anything shorter may as well be a word
+_LONGEST_ID = 512
 _TYPE_KEYS = ("mime_type", "mimeType", "media_type", "mediaType")
 # Signatures and encrypted state mean nothing to a reader, and cache marks move from one call to the next.
 _OPAQUE = re.compile(r"encrypted|(?:thought_?)?signature$|cache_control$|prompt_cache_breakpoint$", re.IGNORECASE)
@@ -50,7 +51,7 @@ def without_bytes(value: Any, providers: bool = False) -> Any:
     A structure that is the provider's, rather than the user's own data, also loses bare base64 and opaque fields.
     """
     if type(value) is str:
-        is_media = _DATA_URL.match(value) or (providers and _LONG_BASE64.fullmatch(value))
+        is_media = _DATA_URL.match(value) or (providers and len(value) > _LONGEST_ID and _BASE64.fullmatch(value))
         return inline(None, None, value) if is_media else value
     if type(value) is list:
         return [without_bytes(item, providers) for item in value]
@@ -58,7 +59,7 @@ def without_bytes(value: Any, providers: bool = False) -> Any:
         return value
     if type(data := value.get("data")) is str and value.get("type") != "text":
         mime_type = next(filter(string, map(value.get, _TYPE_KEYS)), None)
-        if value.get("type") == "base64" or (mime_type and not re.search(r"[^\w+/=\r\n-]", data)):
+        if value.get("type") == "base64" or (mime_type and _BASE64.fullmatch(data)):
             return inline(None, mime_type, data)
     if providers and type(value.get("bytes")) is str:
         return inline(None, None, value["bytes"])

@@ -53,8 +53,8 @@ def _assemble(events: list[bytes], kind: str, join: Callable[[list[_Choice]], Js
     first_output = next((at for at, chunk in enumerate(chunks) if any(map(_has_output, chunk.choices or ()))), None)
     body: Json = {"object": kind}
     # Every chunk repeats these, except that Azure opens with one where they are empty.
-    for head in objects([events[first_output]] if first_output is not None else events[:3]):
-        body |= {name: head[name] for name in _HEAD if head.get(name)}
+    for head in objects(events[:2] + events[-2:]):
+        body |= {name: head[name] for name in _HEAD if head.get(name) and name not in body}
     received = [choice for chunk in chunks if chunk.choices for choice in chunk.choices]
     reasons = {}
     for choice in [c for c in received if c.finish_reason or c.stop_reason or c.usage or c.error]:

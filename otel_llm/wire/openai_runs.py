@@ -26,14 +26,14 @@ def condense(body: bytes) -> bytes:
     if not (sample := _EVENT.match(body, start, start + _WORTH_TRYING)) or not _is_only_text(sample):
         return body
     joint, between = sample["after"] + sample["before"], sample["between"] or b""
-    head, *run = body.split(joint)
+    head, *run = body.rsplit(joint)  # `split` prepares a long separator afresh for every match
     if len(run) < 3:
         return body
     rest = run.pop()
     array = b'["%b"]' % b'","'.join(run)
     step = 2 if between else 1
     try:
-        strings = _strings(array.replace(between, b'","') if between else array)
+        strings = _strings(b'","'.join(array.rsplit(between)) if between else array)
     except UNREADABLE:
         return body
     if len(strings) != step * len(run) or not strings[0]:

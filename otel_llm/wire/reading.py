@@ -41,7 +41,7 @@ def read(exchange: Exchange) -> Call | None:
     headers = _by_name(exchange.response_headers)
     chunks = _plain(exchange.chunks, headers)
     body = b"".join(chunks)
-    if (api := _api(exchange, sent, body)) is None or (request := _read_request(api, sent, path)) is None:
+    if (api := _api(exchange, sent, body)) is None or (request := _read_request(api, exchange, sent, path)) is None:
         return None
     request.model = request.model or model_in(path)
     call = Call(api.operation, provider_of(exchange.host, exchange.port, path) or api.provider, request, Response())
@@ -106,13 +106,15 @@ def _api(exchange: Exchange, sent: bytes, received: bytes) -> Api | None:
     return defined if isinstance(defined, Api) else defined(sent, unquote(exchange.path), received)
 
 
-def _read_request(api: Api, sent: bytes, path: str) -> Request | None:
+def _read_request(api: Api, exchange: Exchange, sent: bytes, path: str) -> Request | None:
     if not sent:  # the client streamed it from an iterator
         return Request()
     try:
         return leniently(lambda body: api.read_request(body, path), sent)
     except UNREADABLE:
-        return None
+        # A provider that refuses a misshapen request was still called.
+        refused = exchange.status in (400, 422) and is_distinctive(path) and provider_at(exchange.host)
+        return Request() if refused else None
 
 
 def _read_response(

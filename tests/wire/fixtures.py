@@ -28,6 +28,7 @@ class Fixture:
     stream_path: str = ""  # where the path, and not the request's `stream`, asks for a stream
     headers: dict = field(default_factory=dict)  # of the plain response
     calls_tool: bool = True
+    model: str = "m"
 
     def plain(self, **options):
         return exchange(self.path, self.request, self.response, headers=self.headers, **options)
@@ -393,7 +394,7 @@ def _embedding(provider, path, request, response, **more):
     return Fixture(provider, "embeddings", path, request, response, calls_tool=False, **more)
 
 
-# Each is of model `m`, and gives vectors of 3 for 12 tokens.
+# Each gives vectors of 3 for 12 tokens.
 EMBEDDINGS = {
     "openai": _embedding(
         "openai",
@@ -424,6 +425,13 @@ EMBEDDINGS = {
         "/v1beta/models/m:batchEmbedContents",
         {"requests": [{"model": "models/m", "content": {"parts": [{"text": QUESTION}]}}]},
         {"embeddings": [{"values": _VECTOR}], "usageMetadata": {"promptTokenCount": 12}},
+    ),
+    "vertex": _embedding(
+        "gcp.vertex_ai",
+        f"{_VERTEX}/google/models/text-embedding-005:predict",
+        {"instances": [{"content": QUESTION}] * 2},
+        {"predictions": [{"embeddings": {"statistics": {"token_count": 6}, "values": _VECTOR}}] * 2},
+        model="text-embedding-005",
     ),
     "bedrock titan": _embedding(
         "aws.bedrock", "/model/m/invoke", {"inputText": QUESTION}, {"embedding": _VECTOR, "inputTextTokenCount": 12}

@@ -43,7 +43,7 @@ def test_a_plain_response_gives_the_question_the_answer_and_the_usage(fixture):
 @pytest.mark.parametrize("fixture", EMBEDDINGS.values(), ids=EMBEDDINGS)
 def test_embeddings_give_their_tokens_and_dimensions(fixture):
     call = reading.read(fixture.plain())
-    assert (call.provider, call.operation, call.request.model) == (fixture.provider, "embeddings", "m")
+    assert (call.provider, call.operation, call.request.model) == (fixture.provider, "embeddings", fixture.model)
     assert (call.request.parameters | call.response.attributes)[A.EMBEDDING_DIMENSIONS] == 3
     assert (call.response.usage, call.response.messages, call.incomplete) == (Usage(12), [], None)
 
