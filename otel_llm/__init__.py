@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from otel_llm.api import task as task
     from otel_llm.api import tool as tool
     from otel_llm.errors import BudgetExceeded as BudgetExceeded
+    from otel_llm.intake.span_processor import BudgetSpanProcessor as BudgetSpanProcessor
     from otel_llm.switch import flush as flush
     from otel_llm.switch import instrument as instrument
     from otel_llm.switch import uninstrument as uninstrument
@@ -22,6 +23,7 @@ _HOMES = {
     "task": "api",
     "tool": "api",
     "BudgetExceeded": "errors",
+    "BudgetSpanProcessor": "intake.span_processor",
     "flush": "switch",
     "instrument": "switch",
     "uninstrument": "switch",

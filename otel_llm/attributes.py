@@ -85,6 +85,7 @@ REPEATS = "otel_llm.call.repeats"  # how often the same exchange, or cycle of to
 REASKS = "otel_llm.call.reasks"  # how often the task has now been asked again although HTTP said 200
 INCOMPLETE = "otel_llm.call.incomplete"  # why the response is not whole: closed, abandoned, cancelled, cut, ...
 IN_FLIGHT = "otel_llm.attempt.in_flight"  # other requests of the run still unanswered when this one failed
+REPEATED_TOKENS = "otel_llm.call.repeated_tokens"
 CUT_BYTES = "otel_llm.content.cut_bytes"
 
 RUN_CALLS = "otel_llm.run.calls"

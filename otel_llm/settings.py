@@ -136,6 +136,7 @@ class Settings:
         )
         self.structured = self._choice("OTEL_LLM_MESSAGE_FORMAT", {"structured": True, "json": False}, True)
 
+        self.token = self._text("OTEL_LLM_TOKEN") or None
         self.http_spans = self._switch(HTTP_SPANS)
         self.prices: dict[str, dict[str, float]] = self._config_file("OTEL_LLM_PRICES", "PRICES")
 

@@ -6,7 +6,8 @@ import msgspec
 from xxhash import xxh3_128_digest
 
 # "run" is a run's own span; "workflow" is a framework invocation nested inside a run; "http" is a tool's request.
-Kind = Literal["run", "workflow", "agent", "tool", "call", "attempt", "flag", "http"]
+# From outside only: "usage" adds the tokens that an earlier report of a call lacked; "other" is any other span.
+Kind = Literal["run", "workflow", "agent", "tool", "call", "attempt", "flag", "http", "usage", "other"]
 CLIENT_KINDS = ("call", "attempt", "http")
 AttributeValue = str | int | float | bool | tuple[str, ...]
 Attributes = dict[str, Any]  # of AttributeValue; Any spares a cast at each read

@@ -10,6 +10,7 @@ from otel_llm import diagnostics
 from otel_llm.demo.model import Answer, ScriptedModel
 from tests.support import programs
 from tests.support.otlp import Receiver
+from tests.support.processor import serve as serve
 
 GUARD = Path(__file__).with_name("guard")
 

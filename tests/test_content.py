@@ -11,7 +11,7 @@ import pytest
 
 import otel_llm
 from otel_llm.tracing.cost import Prices
-from otel_llm.wire.model import Call, Request, Response, Usage
+from otel_llm.wire.model import Usage
 from tests.support.chat import ask, texts
 from tests.support.programs import cli, cli_json
 
@@ -122,8 +122,8 @@ def test_cost_equals_what_genai_prices_computes_in_every_tier(provider, seller, 
             input_tokens=total, output_tokens=output, cache_read_tokens=read, cache_write_tokens=write
         )
         expected = genai_prices.calc_price(counts, name, provider_id=seller, genai_request_timestamp=when).total_price
-        call = Call("chat", provider, Request(name), Response(usage=Usage(total, output, read, write)))
-        assert prices.cost(call, int(when.timestamp() * 1e9)) == pytest.approx(float(expected))
+        ours = prices.cost(provider, name, None, Usage(total, output, read, write), int(when.timestamp() * 1e9))
+        assert ours == pytest.approx(float(expected))
 
 
 @pytest.mark.parametrize(

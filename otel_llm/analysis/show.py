@@ -31,7 +31,7 @@ _DETAILS = {
 
 def show(store: Store, run: Run) -> Json:
     spans = store.spans(run)
-    calls = [span for span in spans if span.kind == "call"]
+    calls = [span for span in spans if span.kind in ("call", "usage")]
     return run.summary() | {
         "agents": _spending(calls, "agent"),
         "tasks": _spending(calls, "agent", "task"),

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from otel_llm import attributes as A
 from otel_llm.budgets.baseline import PastRun
-from otel_llm.budgets.limits import LimitsOf
+from otel_llm.budgets.limits import RUN_BUDGETS, Budgets, LimitsOf
 from otel_llm.budgets.rules import RULES, Finding
 from otel_llm.budgets.totals import Totals
 from otel_llm.spans import Attributes, Kind, Span
@@ -24,28 +24,49 @@ def flag_id(run_id: str, rule: str, agent: str) -> int:
     return xxh3_64_intdigest(f"{run_id}\0{rule}\0{agent}".encode()) or 1
 
 
-class Judge:
-    def __init__(
-        self,
-        run_id: str | None,
-        limits_of: LimitsOf,
-        past: deque[PastRun] | None = None,
-        only: Container[str] | None = None,
-    ) -> None:
-        """With no `run_id` it judges a process's calls outside any run, where a flag may be raised again each hour.
+def log_line(flag: Span) -> str:
+    get = flag.attributes.get
+    where = f" in run {get(A.RUN_NAME)} ({get(A.RUN_ID, '')[:8]})" if get(A.RUN_ID) else ""
+    return f"flag {get(A.FLAG_RULE)}{where}: {get(A.FLAG_MESSAGE, 'raised')}"
 
-        `past` is the job's history, which this run joins if it ends healthy. `only` names the rules to apply.
-        """
-        self.totals = Totals(past or ())
-        self._past = past
-        self._only = only
+
+class Judge:
+    _hourly = False
+
+    def __init__(
+        self, run_id: str, limits_of: LimitsOf, past: deque[PastRun] | None = None, only: Container[str] | None = None
+    ) -> None:
+        """`past` is the job's history, which this run joins if it ends healthy. `only` names the rules to apply."""
+        self.totals = Totals()
         self.limits_of = limits_of
         self.raised: dict[int, str] = {}  # flag's span id to rule
         self._run_id = run_id
+        self._only = only
+        self.compare_with(past)
+
+    @classmethod
+    def outside_runs(cls, service: str, budgets: Budgets) -> "Judge":
+        """For a service's calls that have no run. That never ends, so a flag may be raised again each hour."""
+        judge = cls(service, budgets.of_run(service, "", dict.fromkeys((*RUN_BUDGETS, "baseline_runs"))))
+        judge._hourly = True
+        return judge
+
+    def compare_with(self, past: deque[PastRun] | None) -> None:
+        self._past = past
+        self.totals.compare_with(past or ())
+
+    def adopt(self, flag: Span) -> bool:
+        """Note a flag, wherever it was raised. False if it is known already."""
+        if flag.span_id in self.raised:
+            return False
+        if len(self.raised) >= _MAX_FLAGS:
+            del self.raised[next(iter(self.raised))]
+        self.raised[flag.span_id] = flag.attributes[A.FLAG_RULE]
+        return True
 
     def observe(self, span: Span) -> list[Span]:
         """The flags that this span raises."""
-        if span.kind in ("call", "attempt", "tool"):
+        if span.kind in ("call", "attempt", "tool", "usage"):
             self.totals.add(span)
         agent = span.attributes.get(A.AGENT_ROLE)
         limits = self.limits_of(agent)
@@ -63,12 +84,9 @@ class Judge:
 
     def flag(self, rule: str, agent: str, finding: Finding, cause: Span) -> list[Span]:
         """The flag's span, as a child of its cause, unless it was raised before."""
-        span_id = flag_id(self._run_id or f"{id(self)}.{cause.end_ns // _HOUR_NS}", rule, agent)
+        span_id = flag_id(f"{self._run_id}.{cause.end_ns // _HOUR_NS}" if self._hourly else self._run_id, rule, agent)
         if span_id in self.raised:
             return []
-        if len(self.raised) >= _MAX_FLAGS:
-            del self.raised[next(iter(self.raised))]
-        self.raised[span_id] = rule
         attributes = {name: cause.attributes[name] for name in _INHERITED if name in cause.attributes}
         attributes |= {
             A.FLAG_RULE: rule,
@@ -77,13 +95,11 @@ class Judge:
             A.FLAG_MESSAGE: finding.message,
         }
         times = (cause.end_ns, cause.end_ns)
-        return [
-            Span("flag", f"flag {rule}", cause.trace_id, span_id, cause.span_id, *times, attributes, {}, cause.context)
-        ]
-
-    def log_line(self, flag: Span) -> str:
-        where = f" in run {flag.attributes.get(A.RUN_NAME)} ({self._run_id[:8]})" if self._run_id else ""
-        return f"{flag.name}{where}: {flag.attributes[A.FLAG_MESSAGE]}"
+        flag = Span(
+            "flag", f"flag {rule}", cause.trace_id, span_id, cause.span_id, *times, attributes, {}, cause.context
+        )
+        self.adopt(flag)
+        return [flag]
 
     def summary(self) -> Attributes:
         """The attributes of the run's own span."""

@@ -41,9 +41,6 @@ class Budgets:
         given = tuple(own.items())
         return lambda agent: self._limits(service, name, given, agent)
 
-    def outside_runs(self, service: str) -> LimitsOf:
-        return self.of_run(service, "", dict.fromkeys((*RUN_BUDGETS, "baseline_runs")))
-
     def _resolve(self, service: str, name: str, own: tuple[tuple[str, Any], ...], agent: str | None) -> Limits:
         places = [self._file]
         for section, key in (("services", service), ("runs", name), ("agents", agent)):

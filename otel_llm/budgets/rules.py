@@ -128,8 +128,8 @@ RULES = (
     Rule(loop, ("call",), per_agent=True),
     Rule(duplicate_tool_call, ("tool",), per_agent=True),
     Rule(max_calls, ("call", "attempt")),
-    Rule(max_tokens, ("call",)),
-    Rule(max_cost, ("call",)),
+    Rule(max_tokens, ("call", "usage")),
+    Rule(max_cost, ("call", "usage")),
     Rule(retry_storm, ("call", "attempt")),
-    Rule(above_baseline, ("call",)),
+    Rule(above_baseline, ("call", "run")),
 )

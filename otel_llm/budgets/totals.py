@@ -33,10 +33,9 @@ class Totals:
     cost: float | None = None
     partial = False
 
-    def __init__(self, past: Sequence[PastRun] = ()) -> None:
+    def __init__(self) -> None:
         self.agents: set[str] = set()  # "" for calls that have none
-        self._past = past
-        self._ceilings: tuple[int, tuple[Ceiling, Ceiling] | None] = (0, None)
+        self.compare_with(())
         self._tools: OrderedDict[str, Execution] = OrderedDict()
         # A call counts from its first failed attempt, since its own span may be a minute away.
         self._counted: OrderedDict[int, None] = OrderedDict()
@@ -46,16 +45,24 @@ class Totals:
     def tokens(self) -> int:
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
+    def compare_with(self, past: Sequence[PastRun]) -> None:
+        self._past = past
+        self._ceilings: tuple[int, tuple[Ceiling, Ceiling] | None] = (0, None)  # for that many agents
+
     def add(self, span: Span) -> None:
-        attributes = span.attributes
         if span.kind == "tool":
             self._add_tool(span)
-            return
-        if span.kind == "attempt":
+        elif span.kind == "attempt":
             self._add_attempt(span.end_ns, failed=True)
-            if A.ITERATION in attributes:
+            if A.ITERATION in span.attributes:
                 self._count_once(span.parent_id)
-            return
+        else:
+            self._add_usage(span)
+            if span.kind == "call":
+                self._add_call(span)
+
+    def _add_call(self, span: Span) -> None:
+        attributes = span.attributes
         if len(self.agents) < _MAX_AGENTS:
             self.agents.add(attributes.get(A.AGENT_ROLE, ""))
         failed = A.ERROR_TYPE in attributes
@@ -66,6 +73,9 @@ class Totals:
                 self._count_once(span.span_id)
             else:
                 self.calls += 1
+
+    def _add_usage(self, span: Span) -> None:
+        attributes = span.attributes
         if (tokens := attributes.get(A.INPUT_TOKENS)) is not None:
             self.input_tokens = (self.input_tokens or 0) + tokens
         if (tokens := attributes.get(A.OUTPUT_TOKENS)) is not None:

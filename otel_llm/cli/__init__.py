@@ -16,6 +16,7 @@ _COMMANDS = {
     "show": "Show a run's agents, calls, retries, tools and flags, and who spent what.",
     "saw": "Print exactly what an agent saw and answered in one call.",
     "check": "Exit 1 if a run is flagged or over the given budgets.",
+    "serve": "The processor: take OTLP in, flag runs, serve metrics, pass everything on.",
     "doctor": "Say what is hooked, where spans go, and why there may be none.",
 }
 

@@ -147,18 +147,22 @@ def fitted(span: Span, structured: bool) -> tuple[Span, bytes]:
     return span, encoded
 
 
+# The fields of a ScopeSpans other than its spans.
+SCOPE = field(b"\n", field(b"\n", b"otel_llm") + field(b"\x12", __version__.encode())) + field(
+    b"\x1a", A.SCHEMA_URL.encode()
+)
+
+
 class Envelope:
     """Wraps encoded spans into an ExportTraceServiceRequest."""
 
     def __init__(self, resource: Mapping[str, Any]) -> None:
         self._resource = field(b"\n", b"".join(_entry(key, value, 0) for key, value in resource.items()))
-        scope = field(b"\n", b"otel_llm") + field(b"\x12", __version__.encode())
-        self._scope = field(b"\n", scope) + field(b"\x1a", A.SCHEMA_URL.encode())
 
     def around(self, spans: list[bytes]) -> bytes:
-        size = len(self._scope) + sum(map(len, spans))
+        size = len(SCOPE) + sum(map(len, spans))
         head = self._resource + b"\x12" + _varint(size)
-        return b"".join([b"\n", _varint(len(head) + size), head, self._scope, *spans])
+        return b"".join([b"\n", _varint(len(head) + size), head, SCOPE, *spans])
 
 
 def batches(spans: Iterable[bytes]) -> Iterable[list[bytes]]:

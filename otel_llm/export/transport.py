@@ -33,6 +33,8 @@ class Refused(Exception):
         super().__init__(reason)
         self.retryable = retryable
         self.retry_after = retry_after
+        self.too_large = not retryable and reason in ("HTTP 413", "gRPC RESOURCE_EXHAUSTED")
+        self.bad_data = reason in ("HTTP 400", "gRPC INVALID_ARGUMENT")
 
 
 def connect(otlp: Otlp, grpc_service: str = "trace.v1.TraceService") -> Send:

@@ -47,8 +47,13 @@ _ADD_SPANS = f"""
 INSERT INTO span (run, id, parent_id, trace_id, kind, name, start_ns, end_ns, calls, attempts, input_tokens,
                   output_tokens, cost_usd, partial, attributes, bodies)
 SELECT {_columns(16)} FROM jsonb_each(?) WHERE true
-ON CONFLICT (run, id) DO UPDATE SET end_ns = excluded.end_ns, attributes = excluded.attributes, bodies = excluded.bodies
+ON CONFLICT (run, id) DO UPDATE SET
+    end_ns = excluded.end_ns,
+    parent_id = excluded.parent_id,
+    attributes = excluded.attributes,
+    bodies = coalesce(excluded.bodies, bodies)
 WHERE end_ns IS NULL
+   OR (attributes->>'$."{A.AGENT_ROLE}"' IS NULL AND excluded.attributes->>'$."{A.AGENT_ROLE}"' NOT NULL)
 """
 
 
@@ -64,7 +69,7 @@ class Writer:
         self._db: apsw.Connection | None = None
 
     def write(self, spans: list[Span], origin: Origin) -> None:
-        """All of the spans or none. A span that is already stored is left alone, unless it was stored open."""
+        """All of the spans or none. A span that is already stored is left alone, unless it was open or had no agent."""
         self._db = db = self._db or open_for_writing(self._path)
         spans = [self._within_limit(span) for span in spans]
         run_ids = [span.attributes.get(A.RUN_ID, origin.process_id) for span in spans]
@@ -157,7 +162,11 @@ def _span_row(span: Span, run: int, keys: dict[bytes, int]) -> tuple[Any, ...]:
         span.end_ns or None,
         is_call and get(A.OPERATION) != A.EMBEDDINGS,
         span.kind == "attempt" or (is_call and made_last_attempt(span)),
-        *((get(A.INPUT_TOKENS), get(A.OUTPUT_TOKENS), get(A.COST)) if is_call else (None, None, None)),
+        *(
+            (get(A.INPUT_TOKENS), get(A.OUTPUT_TOKENS), get(A.COST))
+            if is_call or span.kind == "usage"
+            else (None, None, None)
+        ),
         is_call and leaves_totals_partial(span),
         span.attributes,
         bodies or None,

@@ -180,7 +180,8 @@ class Calls:
             return
         # An attempt that was cut short is billed too.
         opened.usage = Usage(*map(_sum, astuple(opened.usage), astuple(usage))) if opened.usage else usage
-        if (cost := self._prices.cost(call, exchange.start_ns)) is not None:
+        cost = self._prices.cost(call.provider, call.response.model, call.request.model, usage, exchange.start_ns)
+        if cost is not None:
             opened.cost = (opened.cost or 0) + cost
 
     def _failed_attempt(self, opened: _OpenCall, exchange: Exchange, call: Call) -> Span:

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import astuple
 
 from otel_llm.tracing import price_list
-from otel_llm.wire.model import Call, Usage
+from otel_llm.wire.model import Usage
 
 # In the order of Usage's fields.
 _KINDS = (
@@ -45,12 +45,11 @@ class Prices:
         self._own = own
         self._tariff = lru_cache(maxsize=512)(self._find_tariff)
 
-    def cost(self, call: Call, time_ns: int) -> float | None:
-        """None when the price or the usage is unknown."""
-        usage = call.response.usage
+    def cost(self, provider: str, answered: str | None, asked: str | None, usage: Usage, time_ns: int) -> float | None:
+        """For the model that answered, or else the one asked for. None when the price or the usage is unknown."""
         if usage.input is None:
             return None
-        tariff = self._tariff(call.provider, call.response.model, call.request.model, time_ns // _HALF_HOUR_NS)
+        tariff = self._tariff(provider, answered, asked, time_ns // _HALF_HOUR_NS)
         return tariff.total(usage) if tariff else None
 
     def _find_tariff(self, provider: str, answered: str | None, asked: str | None, half_hour: int) -> "_Tariff | None":

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 from otel_llm import attributes as A
 from otel_llm.budgets import breaker
 from otel_llm.budgets.baseline import History, Job, PastRun, label_group
-from otel_llm.budgets.judge import Judge
+from otel_llm.budgets.judge import Judge, log_line
 from otel_llm.budgets.limits import Budgets
 from otel_llm.diagnostics import say
 from otel_llm.errors import BudgetExceeded, budget_exceeded
@@ -37,7 +37,7 @@ class Pipeline:
         self._history = History(partial(_stored_runs, settings))
         self._settings = settings
         self._salt = ids.span_id()  # so that a short argument cannot be guessed from its exported fingerprint
-        self._outside_runs = Judge(None, self._budgets.outside_runs(self._service))
+        self._outside_runs = Judge.outside_runs(self._service, self._budgets)
 
     def process(self, event: Exchange | Opened | Scope) -> list[Span]:
         if isinstance(event, Exchange):
@@ -69,7 +69,7 @@ class Pipeline:
         if not (run and run.refusal):
             now, trace_id = exchange.start_ns, place.trace_id or ids.trace_id()
             here = Span("agent", "", trace_id, place.parent_id, 0, now, now, place.attributes, {}, place.context)
-            flags = self._announced(judge, judge.flag(rule, (agent or "") if rule == "max_iter" else "", finding, here))
+            flags = _announced(judge.flag(rule, (agent or "") if rule == "max_iter" else "", finding, here))
         if run:
             run.refusal = refusal
         return budget_exceeded(rule, *finding), flags
@@ -98,18 +98,12 @@ class Pipeline:
         for span, run in built:
             judge = self._judge_of(run)
             if flags := judge.observe(span):
-                spans += self._announced(judge, flags)
+                spans += _announced(flags)
             if run and span.kind == "run":
                 judge.totals.partial |= run.partial
                 span.attributes |= judge.summary()
             spans.append(span)
         return spans
-
-    @staticmethod
-    def _announced(judge: Judge, flags: list[Span]) -> list[Span]:
-        for flag in flags:
-            say(judge.log_line(flag))
-        return flags
 
     def _judge_of(self, run: Run | None) -> Judge:
         if run and not run.judge:
@@ -118,6 +112,12 @@ class Pipeline:
             run.judge = Judge(run.id, self._budgets.of_run(job.service, job.name, run.limits), past)
         judge: Judge = run.judge if run else self._outside_runs
         return judge
+
+
+def _announced(flags: list[Span]) -> list[Span]:
+    for flag in flags:
+        say(log_line(flag))
+    return flags
 
 
 def _stored_runs(settings: Settings, job: Job) -> list[PastRun]:

@@ -8,6 +8,9 @@ from strands.multiagent import GraphBuilder, Swarm
 from otel_llm.demo.model import Answer, calls_tool, text_of
 from tests.support.chat import rules
 from tests.support.contract import Contract, ara, searches, served_by_agent, spent_by_agent
+from tests.support.programs import ROOT, python
+from tests.test_foreign_spans import assert_counts_equal_the_log
+from tests.test_switching_on import OWN_PROVIDER
 
 
 def agent(role, tools=()):
@@ -60,3 +63,12 @@ def test_a_swarm_is_one_run_and_is_flagged_when_it_runs_out_of_handoffs(model, t
     Swarm([agent("ping"), agent("pong")], max_handoffs=2, id="sürü")("İncele")
     assert spent_by_agent(traced("chat")) == served_by_agent(model.log)
     assert {span["otel_llm.run.name"] for span in traced()} == {"sürü"} and rules(traced("flag")) == expected
+
+
+@pytest.mark.parametrize("ours", [False, True])
+def test_the_processor_counts_strands_own_spans_once(serve, receiver, model, ours):
+    processor, model.script = serve("--max-iter", "2"), searches(2)
+    program = f"from {__name__} import TestStrands\ntrace.set_tracer_provider(provider)\nTestStrands().run('uzman')"
+    python(OWN_PROVIDER + program, cwd=ROOT, OTEL_LLM_ENABLED=str(ours), OTEL_EXPORTER_OTLP_ENDPOINT=processor.url)
+    assert_counts_equal_the_log(processor, model)
+    assert (processor.metric("calls_total", agent="uzman"), rules(receiver.named("flag"))) == (3, ["max_iter"])

@@ -60,7 +60,7 @@ CREATE TABLE content_use (
 ) STRICT, WITHOUT ROWID;
 
 -- Totals follow the rows, so that a span which arrives twice counts once.
-CREATE TRIGGER add_to_run AFTER INSERT ON span WHEN new.kind IN ('call', 'attempt') BEGIN
+CREATE TRIGGER add_to_run AFTER INSERT ON span WHEN new.kind IN ('call', 'attempt', 'usage') BEGIN
     UPDATE run SET
         calls = calls + new.calls,
         attempts = attempts + new.attempts,

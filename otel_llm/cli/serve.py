@@ -1,0 +1,69 @@
+"""`otel-llm serve`."""
+
+import asyncio
+import re
+import sys
+
+from otel_llm import settings as names
+from otel_llm.cli.budget_options import BudgetOptions
+from otel_llm.cli.door_options import DoorOptions
+from otel_llm.cli.errors import Failed, checked_settings
+from otel_llm.processor.receivers import grpc_server, http_app
+from otel_llm.processor.service import Service
+from otel_llm.serving import DRAIN_SECONDS, Address, CannotServe, Door, HttpServer, on_stop_signal
+from otel_llm.store.database import StoreError
+
+
+def serve(
+    *,
+    http: str = "127.0.0.1:4320",
+    grpc: str = "127.0.0.1:4319",
+    forward: str | None = None,
+    store: str | None = None,
+    budgets: BudgetOptions | None = None,
+    access: DoorOptions | None = None,
+) -> None:
+    """Take OTLP in, flag runs, serve Prometheus metrics, and pass everything on.
+
+    Parameters
+    ----------
+    http
+        Where to take OTLP over HTTP, and to serve /metrics and /healthz.
+    grpc
+        Where to take OTLP over gRPC.
+    forward
+        The next hop: an http(s):// base URL, or grpc(s)://HOST:PORT.
+    store
+        Also keep runs in this store.
+    """
+    if forward and not re.match(r"(?:http|grpc)s?://[^/]", forward):
+        raise Failed(f"--forward {names.without_credentials(forward)} must start with http(s):// or grpc(s)://", code=2)
+    next_hop = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": re.sub("^grpc", "http", forward or ""),
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "",
+        "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": "grpc" if (forward or "").startswith("grpc") else "http/protobuf",
+        "OTEL_TRACES_EXPORTER": "",
+    }
+    settings = checked_settings((budgets or BudgetOptions()).environment(**next_hop, **{names.STORE: store}))
+    try:
+        addresses = Address.parse(http), Address.parse(grpc)
+        door = (access or DoorOptions()).door(settings, *addresses)
+        asyncio.run(_serve(Service(settings, store=bool(store)), door, *addresses))
+    except (CannotServe, StoreError) as error:
+        raise Failed(str(error), code=2) from None
+
+
+async def _serve(service: Service, door: Door, http: Address, grpc: Address) -> None:
+    on_stop_signal(web := HttpServer(http_app(service, door), door))
+    try:
+        rpc = grpc_server(service, door, str(grpc))
+    except RuntimeError:
+        raise CannotServe(f"cannot listen on {grpc}") from None
+    await rpc.start()
+    try:
+        listening = http.listen()
+        print(f"otel-llm: taking OTLP on {http} (HTTP, /metrics) and {grpc} (gRPC)", file=sys.stderr, flush=True)
+        await web.serve([listening])
+    finally:
+        await rpc.stop(DRAIN_SECONDS)
+        service.close()

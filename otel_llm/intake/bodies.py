@@ -1,0 +1,71 @@
+"""The bodies of a span from outside, in the convention's form, for the store."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from otel_llm import attributes as A
+from otel_llm.intake.dialects import TOOL_ARGUMENTS
+from otel_llm.spans import Bodies, Kind
+from otel_llm.tracing.masking import Masker
+from otel_llm.wire import parts
+from otel_llm.wire.jsontext import parsed_if_json
+
+_MESSAGES = (A.INPUT_MESSAGES, A.OUTPUT_MESSAGES)
+_TOOL_RESULTS = (A.TOOL_RESULT, "output.value", "traceloop.entity.output", "tool_response")
+# OpenLLMetry and OpenInference spread each message over numbered attributes.
+_NUMBERED = re.compile(
+    r"(?:gen_ai\.(prompt|completion)|llm\.(input|output)_messages)\.(\d{1,6})\.(?:message\.)?"
+    r"(?:(tool_calls|contents)\.(\d{1,6})\.(?:tool_call\.(?:function\.)?|message_content\.)?)?(\w+)$"
+)
+
+
+def bodies_of(kind: Kind, attributes: dict[str, Any], error_text: str, masker: Masker) -> Bodies:
+    lists = _numbered_messages(attributes)
+    for name in (*_MESSAGES, A.SYSTEM_INSTRUCTIONS, A.TOOL_DEFINITIONS):
+        if value := parsed_if_json(attributes.get(name)):
+            items = value if isinstance(value, list) else [value]
+            lists[name] = [_message(item) if name in _MESSAGES else _part(item) for item in items]
+    bodies: Bodies = {name: [masker.content(item) for item in items] for name, items in lists.items()}
+    singles = {A.ERROR_TEXT: error_text or None, A.TASK_DESCRIPTION: attributes.get(A.TASK_DESCRIPTION)}
+    if kind == "tool":
+        for names in (TOOL_ARGUMENTS, _TOOL_RESULTS):
+            singles[names[0]] = next((attributes[name] for name in names if name in attributes), None)
+    return bodies | {name: masker.content(value) for name, value in singles.items() if value is not None}
+
+
+def _message(item: Any) -> dict[str, Any]:
+    if not isinstance(item, dict):
+        return parts.message("user", [_part(item)])
+    said = item.get("parts", item.get("content"))
+    listed = said if isinstance(said, list) else [] if said is None else [said]
+    kept = {name: item[name] for name in ("name", "finish_reason") if name in item}
+    return parts.message(str(item.get("role") or "user"), [_part(part) for part in listed], **kept)
+
+
+def _part(item: Any) -> dict[str, Any]:
+    if isinstance(item, dict):
+        return item if isinstance(item.get("type"), str) else {**item, "type": "unknown"}
+    return parts.text(str(item))
+
+
+def _numbered_messages(attributes: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    found: dict[tuple[str, int], dict[tuple[str, int], dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+    for key, value in attributes.items():
+        if match := _NUMBERED.match(key):
+            side = A.INPUT_MESSAGES if (match[1] or match[2]) in ("prompt", "input") else A.OUTPUT_MESSAGES
+            found[side, int(match[3])][match[4] or "", int(match[5] or 0)][match[6]] = value
+    lists: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for (side, _), pieces in sorted(found.items()):
+        own, said = pieces.pop(("", 0), {}), []
+        if "tool_call_id" in own:
+            said.append(parts.tool_result(own["tool_call_id"], own.get("content")))
+        elif own.get("content"):
+            said.append(parts.text(str(own["content"])))
+        for (group, _), piece in sorted(pieces.items()):
+            if group == "tool_calls":
+                said.append(parts.tool_call(piece.get("id"), piece.get("name"), piece.get("arguments")))
+            elif "text" in piece:
+                said.append(parts.text(str(piece["text"])))
+        lists[side].append(parts.message(str(own.get("role") or "assistant"), said))
+    return lists

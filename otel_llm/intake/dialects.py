@@ -1,0 +1,132 @@
+"""Reading other conventions' attributes as ours, and telling what a span is."""
+
+from collections.abc import Callable, Mapping
+from math import isfinite
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from otel_llm import attributes as A
+from otel_llm.spans import Attributes, Kind
+
+_INFERENCE_KIND = "openinference.span.kind"
+_TRACELOOP_KIND = "traceloop.span.kind"
+_ENTITY = "traceloop.entity.name"
+_REQUEST_TYPE = "llm.request.type"
+
+# Older GenAI conventions, OpenLLMetry, OpenInference, and Strands' and Pydantic AI's own names.
+_ALIASES = {
+    A.PROVIDER: ("gen_ai.system", "llm.provider", "llm.system"),
+    A.RESPONSE_MODEL: ("llm.model_name", "embedding.model_name"),
+    A.AGENT_NAME: ("agent.name", "agent_name"),
+    A.TOOL_NAME: ("tool.name",),
+    A.INPUT_TOKENS: ("gen_ai.usage.prompt_tokens", "llm.usage.prompt_tokens", "llm.token_count.prompt"),
+    A.OUTPUT_TOKENS: ("gen_ai.usage.completion_tokens", "llm.usage.completion_tokens", "llm.token_count.completion"),
+    A.CACHE_READ_TOKENS: (
+        "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.details.cache_read_tokens",
+        "llm.token_count.prompt_details.cache_read",
+    ),
+    A.CACHE_WRITE_TOKENS: (
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+    ),
+}
+_TEXTS = (
+    *(A.OPERATION, A.PROVIDER, A.REQUEST_MODEL, A.RESPONSE_MODEL, A.RESPONSE_ID, A.ERROR_TYPE, A.AGENT_NAME),
+    *(A.RUN_ID, A.RUN_NAME, A.RUN_LABEL, A.FRAMEWORK, A.AGENT_ROLE, A.TASK_NAME, A.MAX_ITER_SOURCE, A.CUT_OFF),
+    *(A.REPEAT_REASON, A.INCOMPLETE, A.TOOL_NAME, A.TOOL_FINGERPRINT, A.FLAG_RULE, A.FLAG_MESSAGE),
+    *(_INFERENCE_KIND, _TRACELOOP_KIND, _ENTITY, _REQUEST_TYPE),
+)
+_COUNTS = (
+    *(A.INPUT_TOKENS, A.OUTPUT_TOKENS, A.CACHE_READ_TOKENS, A.CACHE_WRITE_TOKENS, A.REPEATED_TOKENS),
+    *(A.ITERATION, A.ATTEMPTS, A.MAX_ITER, A.CUT_OFF_LIMIT, A.TOOL_TURNS, A.REPEATS, A.REASKS, A.TASK_TRY),
+    *(A.RESEND_COUNT, A.IN_FLIGHT, A.RUN_CALLS, A.RUN_MAX_CALLS),
+)
+_CALL_OPERATIONS = ("chat", "generate_content", "text_completion", A.EMBEDDINGS)
+_KINDS: dict[str | None, Kind] = {"invoke_agent": "agent", "agent": "agent", "execute_tool": "tool", "tool": "tool"}
+MAX_TEXT = 256  # a name is held for as long as its run
+
+
+def text(value: Any) -> str | None:
+    return value[:MAX_TEXT] if isinstance(value, str) else None
+
+
+def count(value: Any) -> int | None:
+    return None if (number := amount(value)) is None else int(number)
+
+
+def amount(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        return None
+    return number if isfinite(number) and 0 <= number < 2**48 else None
+
+
+# Each attribute that rules or metrics need, to our name for it and its type: a sender may give any type.
+WANTED: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    **{name: (name, text) for name in _TEXTS},
+    **{name: (name, count) for name in _COUNTS},
+    **{name: (name, amount) for name in (A.COST, A.TIME_TO_FIRST_CHUNK)},
+}
+WANTED |= {alias: WANTED[name] for name, aliases in _ALIASES.items() for alias in aliases}
+TOOL_ARGUMENTS = (A.TOOL_ARGUMENTS, "input.value", "traceloop.entity.input", "tool_arguments")
+
+
+def wanted_from(attributes: Mapping[str, Any]) -> Attributes:
+    found: Attributes = {}
+    for key, value in attributes.items():
+        name, typed = WANTED.get(key, ("", text))
+        if name and (plain := typed(value)) is not None and (key == name or name not in found):
+            found[name] = plain
+    return found
+
+
+def classify(name: str, attributes: Attributes, failed: bool) -> Kind:
+    """Also completes the attributes of another instrumentation's span, so that the rest treats it like ours."""
+    if not attributes:
+        return "other"
+    get = attributes.get
+    if A.ATTEMPTS in attributes:
+        return "call"
+    if A.FLAG_RULE in attributes:
+        return "flag"
+    if A.IN_FLIGHT in attributes:
+        return "attempt"
+    operation = get(A.OPERATION)
+    if A.RUN_ID in attributes and operation not in _CALL_OPERATIONS:
+        return "run" if A.RUN_CALLS in attributes else _KINDS.get(operation, "workflow" if operation else "http")
+    if failed:
+        attributes.setdefault(A.ERROR_TYPE, "_OTHER")
+    declared = (get(_INFERENCE_KIND) or get(_TRACELOOP_KIND) or "").lower()
+    kind = _KINDS.get(operation) or _KINDS.get(declared) or _undeclared(name, operation, declared, attributes)
+    if kind == "call":
+        embeds = "embedding" in (operation or get(_REQUEST_TYPE) or declared)
+        attributes[A.OPERATION] = A.EMBEDDINGS if embeds else operation or "chat"
+        if model := get(A.REQUEST_MODEL) or get(A.RESPONSE_MODEL):
+            attributes[A.REQUEST_MODEL] = model
+    elif kind == "tool":
+        attributes.setdefault(A.TOOL_NAME, get(_ENTITY) or name[:MAX_TEXT])
+    if role := get(A.AGENT_NAME) or (kind == "agent" and (get(_ENTITY) or name[:MAX_TEXT])):
+        attributes.setdefault(A.AGENT_ROLE, role)
+    return kind
+
+
+def _undeclared(name: str, operation: str | None, declared: str, attributes: Attributes) -> Kind:
+    if operation in _CALL_OPERATIONS or declared in ("llm", "embedding") or _REQUEST_TYPE in attributes:
+        return "call"
+    if operation or declared:
+        return "other"  # a workflow or a chain, whose usage is only its children's
+    if name == "agent run":
+        return "agent"
+    return "call" if A.REQUEST_MODEL in attributes else "tool" if A.TOOL_NAME in attributes else "other"
+
+
+def fingerprint_tool(attributes: Attributes, everything: Mapping[str, Any]) -> None:
+    if (arguments := next((everything[name] for name in TOOL_ARGUMENTS if name in everything), None)) is not None:
+        attributes[A.TOOL_FINGERPRINT] = xxh3_64_hexdigest(
+            f"{attributes[A.TOOL_NAME]}\0{arguments}".encode(errors="replace")
+        )

@@ -1,0 +1,130 @@
+"""OTLP requests to arrivals, and what the tracker found back into the request."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from otel_llm import attributes as A
+from otel_llm.export import encoding
+from otel_llm.intake import dialects
+from otel_llm.intake.bodies import bodies_of
+from otel_llm.intake.traces import Arrival
+from otel_llm.spans import Attributes, Span
+from otel_llm.tracing.masking import Masker
+from otel_llm.wire.jsontext import UNREADABLE, decode, leniently
+
+M = TypeVar("M", bound=Message)
+
+_ID_FIELDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
+_BODIES = {
+    *(A.INPUT_MESSAGES, A.OUTPUT_MESSAGES, A.SYSTEM_INSTRUCTIONS, A.TOOL_DEFINITIONS),
+    *(A.TOOL_ARGUMENTS, A.TOOL_RESULT, A.TASK_DESCRIPTION),
+}
+
+
+class Malformed(Exception):
+    pass
+
+
+def from_json(document: Any, kind: type[M]) -> M:
+    """`document` is the text, or the value that it holds."""
+    try:
+        value = leniently(decode, document) if isinstance(document, bytes) else document
+        if not isinstance(value, dict):
+            raise ValueError("the request is not an object")
+        _ids_as_base64(value)
+        return json_format.ParseDict(value, kind(), ignore_unknown_fields=True)
+    except (*UNREADABLE, TypeError, json_format.ParseError) as error:
+        # Only the start: the parser's message quotes the value, which may be a whole prompt.
+        raise Malformed(f"not valid OTLP JSON: {str(error)[:120]}") from None
+
+
+def _ids_as_base64(value: Any) -> None:
+    """OTLP writes ids in hex, where protobuf's own JSON has base64."""
+    for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if name in _ID_FIELDS and isinstance(item, str):
+            value[name] = base64.b64encode(bytes.fromhex(item)).decode()
+        elif isinstance(item, dict | list) and name != "attributes":
+            _ids_as_base64(item)
+
+
+def arrivals(request: ExportTraceServiceRequest, masker: Masker | None, keep_bodies: bool) -> Iterator[Arrival]:
+    """With a `masker`, spans keep what the store wants of them, and not only what rules and metrics need."""
+    for resource in request.resource_spans:
+        names = (pair.value.string_value for pair in resource.resource.attributes if pair.key == A.SERVICE_NAME)
+        service = next(names, "unknown_service")[: dialects.MAX_TEXT]
+        for scope in resource.scope_spans:
+            reporter = scope.scope.name
+            for proto in scope.spans:
+                if len(trace_id := proto.trace_id) == 16 and len(span_id := proto.span_id) == 8:
+                    span = _span(proto, int.from_bytes(trace_id), int.from_bytes(span_id))
+                    if masker and span.kind != "other":
+                        _complete(span, proto, masker, keep_bodies)
+                    yield Arrival(span, service, reporter, (resource, proto))
+
+
+def _span(proto: Any, trace_id: int, span_id: int) -> Span:
+    attributes: Attributes = {}
+    wanted, text, count = dialects.WANTED.get, dialects.text, dialects.count
+    for pair in proto.attributes:
+        if found := wanted(key := pair.key):
+            name, typed = found
+            value = pair.value
+            # The expected field first: asking which one is set costs as much again.
+            plain = value.string_value if typed is text else value.int_value if typed is count else value.double_value
+            if (plain := typed(plain or _plain(value))) is not None and (key == name or name not in attributes):
+                attributes[name] = plain
+    kind = dialects.classify(proto.name, attributes, bool(attributes) and proto.status.code == 2)
+    if kind == "tool" and A.RUN_ID not in attributes:
+        dialects.fingerprint_tool(attributes, {pair.key: _plain(pair.value) for pair in proto.attributes})
+    times = (min(proto.start_time_unix_nano, 2**63 - 1), min(proto.end_time_unix_nano, 2**63 - 1) or 1)
+    return Span(kind, proto.name, trace_id, span_id, int.from_bytes(proto.parent_span_id[:8]), *times, attributes)
+
+
+def _complete(span: Span, proto: Any, masker: Masker, keep_bodies: bool) -> None:
+    everything = {pair.key: _plain(pair.value) for pair in proto.attributes}
+    if keep_bodies:
+        span.bodies = bodies_of(span.kind, everything, proto.status.message, masker)
+    ours = ("otel_llm.", "gen_ai.request.", "gen_ai.response.", "gen_ai.usage.", "server.")
+    others = {
+        k: v for k, v in everything.items() if k.startswith(ours) and k not in dialects.WANTED and k not in _BODIES
+    }
+    span.attributes |= masker.content(others).value
+
+
+def _plain(value: Any) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "array_value":
+        return [_plain(item) for item in value.array_value.values]
+    if kind == "kvlist_value":
+        return {pair.key: _plain(pair.value) for pair in value.kvlist_value.values}
+    return f"<{len(value.bytes_value)} bytes>" if kind == "bytes_value" else kind and getattr(value, kind)
+
+
+def add_flag(arrival: Arrival, flag: Span) -> None:
+    """Beside the span that raised it, so under the same resource."""
+    resource, _ = arrival.source
+    resource.scope_spans.add().MergeFromString(encoding.SCOPE + encoding.encode(flag, True))
+
+
+def add_summary(arrival: Arrival, summary: Attributes) -> None:
+    """Onto a run's root span. The process's own totals stand unless we have seen more calls than it did."""
+    _, proto = arrival.source
+    own = {pair.key: index for index, pair in enumerate(proto.attributes)}
+    earlier = _plain(proto.attributes[own[A.RUN_FLAGS]].value) if A.RUN_FLAGS in own else None
+    flags = [*(earlier if isinstance(earlier, list) else ()), *summary[A.RUN_FLAGS]]
+    if arrival.span.attributes.get(A.RUN_CALLS, -1) >= summary[A.RUN_CALLS]:
+        summary = {}
+    summary = summary | {A.RUN_FLAGS: tuple(dict.fromkeys(map(str, flags)))}
+    for index in sorted((own[name] for name in summary if name in own), reverse=True):
+        del proto.attributes[index]
+    proto.MergeFromString(b"".join(encoding.attribute(name, value) for name, value in summary.items()))
+
+
+def to_json(message: Message) -> bytes:
+    return msgspec.json.encode(json_format.MessageToDict(message))

@@ -1,0 +1,91 @@
+"""The rules, applied inside an SDK to the spans of other instrumentations."""
+
+import threading
+import time
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from otel_llm import __version__
+from otel_llm import attributes as A
+from otel_llm.budgets.judge import log_line
+from otel_llm.diagnostics import internal_error, say, say_once
+from otel_llm.intake import dialects
+from otel_llm.intake.traces import Arrival
+from otel_llm.intake.tracker import Tracker
+from otel_llm.settings import Settings
+from otel_llm.spans import Span
+
+_SCOPE = InstrumentationScope("otel_llm", __version__, A.SCHEMA_URL)
+
+
+class BudgetSpanProcessor(SpanProcessor):
+    """Add it to a TracerProvider. Budgets come from the OTEL_LLM_* variables, or from the arguments.
+
+    Flags go to that provider's other processors, and a trace's root span gets the run's totals.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_iter: int | None = None,
+        max_calls: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+    ) -> None:
+        settings = Settings()
+        for problem in settings.problems:
+            say_once(problem)
+        given = {"max_iter": max_iter, "max_calls": max_calls, "max_tokens": max_tokens, "max_cost": max_cost}
+        vars(settings).update({name: limit for name, limit in given.items() if limit is not None})
+        self._tracker = Tracker(settings)
+        self._lock = threading.RLock()
+
+    def on_start(self, span: Any, parent_context: Any = None) -> None:
+        try:
+            if (started := _arrival(span).span).kind != "call":
+                with self._lock:
+                    self._tracker.announce(started, time.monotonic())
+        except Exception as error:
+            internal_error("judging a span", error)
+
+    def _on_ending(self, span: Any) -> None:
+        """The SDK's one hook in which a span is complete and no other processor has had it yet."""
+        try:
+            with self._lock:
+                outcome = self._tracker.take([_arrival(span)], time.monotonic())
+                self._tracker.delivered(flag for _, flag in outcome.raised)
+            for _, summary in outcome.summaries:
+                if A.RUN_CALLS not in span.attributes:
+                    span._attributes = {**span.attributes, **summary}
+            for _, flag in outcome.raised:
+                say(log_line(flag))
+                span._span_processor.on_end(_readable(flag, span))
+        except Exception as error:
+            internal_error("judging a span", error)
+
+    def force_flush(self, timeout_millis: int = 30000) -> bool:
+        return True
+
+
+def _arrival(span: Any) -> Arrival:
+    attributes = dialects.wanted_from(span.attributes)
+    kind = dialects.classify(span.name, attributes, not span.status.is_ok)
+    if kind == "tool" and A.RUN_ID not in attributes:
+        dialects.fingerprint_tool(attributes, span.attributes)
+    # A parent in another process never arrives here, so the first span of this one is the root.
+    parent_id = span.parent.span_id if span.parent and not span.parent.is_remote else 0
+    ids = (span.context.trace_id, span.context.span_id, parent_id)
+    read = Span(kind, span.name, *ids, span.start_time, span.end_time or 0, attributes)
+    return Arrival(read, span.resource.attributes.get(A.SERVICE_NAME, ""), span.instrumentation_scope.name)
+
+
+def _readable(flag: Span, cause: ReadableSpan) -> ReadableSpan:
+    own, parent = (
+        trace.SpanContext(flag.trace_id, span_id, False, trace.TraceFlags(trace.TraceFlags.SAMPLED))
+        for span_id in (flag.span_id, flag.parent_id)
+    )
+    times = {"start_time": flag.start_ns, "end_time": flag.end_ns}
+    return ReadableSpan(flag.name, own, parent, cause.resource, flag.attributes, instrumentation_scope=_SCOPE, **times)  # type: ignore[arg-type]

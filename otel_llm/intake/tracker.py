@@ -1,0 +1,225 @@
+"""Runs put together from spans that come late, twice or out of order, and judged by the same rules as in process."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from otel_llm import attributes as A
+from otel_llm.budgets import rules
+from otel_llm.budgets.baseline import History, Job, PastRun, label_group
+from otel_llm.budgets.judge import Judge
+from otel_llm.budgets.limits import Budgets
+from otel_llm.intake.traces import Arrival, Invocation, Trace
+from otel_llm.settings import Settings
+from otel_llm.spans import Attributes, Span
+from otel_llm.tracing.cost import Prices
+from otel_llm.wire.model import Usage
+
+MAX_OPEN_TRACES = 50_000
+MAX_ENDED_TRACES = 10_000  # kept so that late and repeated spans still find their run
+MAX_SPANS = 1_000_000
+IDLE_SECONDS = 24 * 3600
+_MAX_SERVICES = 1000
+_USAGE = (A.INPUT_TOKENS, A.OUTPUT_TOKENS, A.CACHE_READ_TOKENS, A.CACHE_WRITE_TOKENS)
+
+
+@dataclass
+class Outcome:
+    """What a batch of spans brought that was new."""
+
+    fresh: list[Arrival] = field(default_factory=list)  # a call that is reported twice is here once
+    attributed: list[Arrival] = field(default_factory=list)  # spans that have only now found their agent
+    raised: list[tuple[Arrival, Span]] = field(default_factory=list)  # flags raised here, each with its cause
+    flags: list[Arrival] = field(default_factory=list)  # raised here or in process, each exactly once
+    summaries: list[tuple[Arrival, Attributes]] = field(default_factory=list)  # for root spans, also repeated ones
+    ended_runs: list[tuple[Arrival, Attributes]] = field(default_factory=list)
+    ended_agents: list[tuple[Arrival, int, int | None]] = field(default_factory=list)  # iterations and limit
+    duplicates: int = 0
+
+
+class _State:
+    """One trace, which may hold several runs."""
+
+    def __init__(self) -> None:
+        self.shape = Trace()
+        self.seen: set[int] = set()
+        self.judges: dict[str, Judge] = {}
+        self.iterations: dict[int, int] = {}  # by our own agent spans' ids
+        self.undelivered: list[Span] = []
+        self.touched = 0.0
+
+
+class Tracker:
+    def __init__(self, settings: Settings, stored: Callable[[Job], Iterable[PastRun]] = lambda job: ()) -> None:
+        self._budgets = Budgets(settings)
+        self._prices = Prices(settings.prices)
+        self._history = History(stored)
+        self._open: OrderedDict[int, _State] = OrderedDict()
+        self._ended: OrderedDict[int, _State] = OrderedDict()
+        self._outside_runs: dict[str, Judge] = {}
+        self._spans = 0
+        self.evictions = 0
+
+    @property
+    def open_runs(self) -> int:
+        return len(self._open)
+
+    def announce(self, span: Span, now: float) -> None:
+        """A span that has only started, so that the calls beneath it know their agent at once."""
+        if span.kind == "agent" or span.trace_id in self._open:
+            self._state(span.trace_id, now).shape.add(span)
+
+    def take(self, arrivals: Iterable[Arrival], now: float) -> Outcome:
+        outcome = Outcome()
+        by_trace: dict[int, list[Arrival]] = {}
+        for arrival in arrivals:
+            by_trace.setdefault(arrival.span.trace_id, []).append(arrival)
+        for trace_id, group in by_trace.items():
+            if trace_id in self._open or trace_id in self._ended or any(a.span.kind != "other" for a in group):
+                self._take_trace(self._state(trace_id, now), group, outcome)
+        self._evict(now)
+        return outcome
+
+    def delivered(self, flags: Iterable[Span]) -> None:
+        """Until it is told this, the tracker offers a flag again with each batch of its trace."""
+        for flag in flags:
+            if state := self._open.get(flag.trace_id) or self._ended.get(flag.trace_id):
+                state.undelivered = [other for other in state.undelivered if other is not flag]
+
+    def _take_trace(self, state: _State, group: list[Arrival], outcome: Outcome) -> None:
+        outcome.raised += [(group[0], flag) for flag in state.undelivered]
+        fresh = []
+        for arrival in group:
+            if arrival.span.span_id in state.seen:
+                outcome.duplicates += 1
+            else:
+                state.seen.add(arrival.span.span_id)
+                fresh.append(arrival)
+        self._spans += len(fresh)
+        # The shape first, so that calls find their agents; and flags, so that they are not raised again.
+        agents = [(a, state.shape.add(a.span)) for a in fresh if a.span.kind != "call"]
+        self._attribute(state, group[0], outcome, late=True)
+        for arrival in sorted(fresh, key=lambda a: (a.span.kind != "flag", a.span.end_ns)):
+            self._count(state, arrival, outcome)
+        for arrival, invocation in agents:
+            if arrival.span.kind == "agent":
+                counted = invocation.iterations if invocation else state.iterations.pop(arrival.span.span_id, 0)
+                get = arrival.span.attributes.get
+                limit = get(A.MAX_ITER) or self._judge(state, arrival).limits_of(get(A.AGENT_ROLE)).max_iter
+                outcome.ended_agents += [(arrival, counted, limit)] if counted else []
+        is_fresh = set(map(id, fresh))
+        for arrival in group:
+            if arrival.span.kind == "run" or not arrival.span.parent_id:
+                self._end(state, arrival, id(arrival) in is_fresh, outcome)
+
+    def _count(self, state: _State, arrival: Arrival, outcome: Outcome) -> None:
+        span, attributes = arrival.span, arrival.span.attributes
+        if span.kind in ("other", "run"):
+            return
+        is_ours = A.RUN_ID in attributes or A.ATTEMPTS in attributes or span.kind in ("attempt", "flag")
+        verdict = state.shape.add_call(arrival) if span.kind == "call" else "new"
+        if not is_ours:
+            if verdict == "same":
+                return
+            attributes |= {A.RUN_ID: f"{span.trace_id:032x}", A.RUN_NAME: arrival.service}
+            span.kind = "usage" if verdict == "usage" else span.kind
+            self._price(span)
+            self._attribute(state, arrival, outcome, late=False)
+        elif iteration := attributes.get(A.ITERATION):
+            state.iterations[span.parent_id] = max(iteration, state.iterations.get(span.parent_id, 0))
+        judge = self._judge(state, arrival)
+        if span.kind == "flag":
+            if judge.adopt(span):
+                outcome.flags.append(arrival)
+        elif verdict == "new" or not is_ours or attributes.get(A.RUN_ID) != f"{span.trace_id:032x}":
+            self._raise(state, arrival, judge.observe(span), outcome)  # our run counts our span, whoever else did
+        if verdict != "same":
+            outcome.fresh.append(arrival if verdict == "new" else replace(arrival, span=replace(span, kind="usage")))
+
+    def _attribute(self, state: _State, cause: Arrival, outcome: Outcome, *, late: bool) -> None:
+        attributed, state.shape.attributed = state.shape.attributed, []
+        for span, invocation in attributed:
+            span.parent_id = invocation.span_id  # the spans between the two are not kept
+            if A.RUN_ID in span.attributes:
+                arrival = replace(cause, span=span)
+                outcome.attributed += [arrival] if late else []
+                self._judge_iterations(state, arrival, invocation, outcome)
+
+    def _judge_iterations(self, state: _State, arrival: Arrival, invocation: Invocation, outcome: Outcome) -> None:
+        judge, span = self._judge(state, arrival), arrival.span
+        so_far = replace(span, attributes=span.attributes | {A.ITERATION: invocation.iterations})
+        if finding := rules.max_iter(so_far, judge.totals, judge.limits_of(invocation.role)):
+            self._raise(state, arrival, judge.flag("max_iter", invocation.role, finding, span), outcome)
+
+    def _end(self, state: _State, arrival: Arrival, is_fresh: bool, outcome: Outcome) -> None:
+        span = arrival.span
+        if span.kind == "run":
+            judge, root = self._judge(state, arrival), arrival
+        elif (found := state.judges.get(run_id := f"{span.trace_id:032x}")) is not None:
+            named = span.attributes | {A.RUN_ID: run_id, A.RUN_NAME: arrival.service}
+            # Under an id of its own, since the root may also be a call or an agent.
+            own_id = span.span_id if span.kind == "other" else span.span_id ^ 1
+            judge, root = (
+                found,
+                replace(arrival, span=replace(span, kind="run", span_id=own_id, attributes=named, bodies={})),
+            )
+            if is_fresh:  # only now is it known which job the trace was
+                judge.compare_with(self._history.of(Job(arrival.service, span.name[:256], None)))
+        else:
+            judge = None
+        if judge:
+            if is_fresh:
+                flags = judge.observe(root.span)
+                self._raise(state, arrival, [replace(flag, parent_id=span.span_id) for flag in flags], outcome)
+                outcome.ended_runs.append((root, judge.summary()))
+            outcome.summaries.append((arrival, judge.summary()))
+        if span.trace_id in self._open and (not span.parent_id or len(state.judges) == 1):
+            self._ended[span.trace_id] = self._open.pop(span.trace_id)
+
+    @staticmethod
+    def _raise(state: _State, cause: Arrival, flags: list[Span], outcome: Outcome) -> None:
+        for flag in flags:
+            state.undelivered.append(flag)
+            outcome.raised.append((cause, flag))
+            outcome.flags.append(replace(cause, span=flag))
+
+    def _price(self, span: Span) -> None:
+        get = span.attributes.get
+        if span.kind in ("call", "usage") and A.COST not in span.attributes:
+            models = (get(A.RESPONSE_MODEL), get(A.REQUEST_MODEL))
+            cost = self._prices.cost(
+                get(A.PROVIDER, "openai").lower(), *models, Usage(*map(get, _USAGE)), span.start_ns
+            )
+            if cost is not None:
+                span.attributes[A.COST] = cost
+
+    def _judge(self, state: _State, arrival: Arrival) -> Judge:
+        get, service = arrival.span.attributes.get, arrival.service
+        if (run_id := get(A.RUN_ID)) is None:
+            if service not in self._outside_runs:
+                if len(self._outside_runs) >= _MAX_SERVICES:
+                    self._outside_runs.clear()
+                self._outside_runs[service] = Judge.outside_runs(service, self._budgets)
+            return self._outside_runs[service]
+        if run_id not in state.judges:
+            job = Job(service, get(A.RUN_NAME, service), label_group(get(A.RUN_LABEL)))
+            state.judges[run_id] = Judge(run_id, self._budgets.of_run(service, job.name, {}), self._history.of(job))
+        return state.judges[run_id]
+
+    def _state(self, trace_id: int, now: float) -> _State:
+        table = self._ended if trace_id in self._ended else self._open
+        if (state := table.get(trace_id)) is None:
+            state = table[trace_id] = _State()
+        table.move_to_end(trace_id)
+        state.touched = now
+        return state
+
+    def _evict(self, now: float) -> None:
+        for table, most in ((self._ended, MAX_ENDED_TRACES), (self._open, MAX_OPEN_TRACES)):
+            while table and (
+                len(table) > most or self._spans > MAX_SPANS or next(iter(table.values())).touched < now - IDLE_SECONDS
+            ):
+                self._spans -= len(table.popitem(last=False)[1].seen)
+                self.evictions += table is self._open

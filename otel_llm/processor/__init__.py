@@ -1,0 +1,1 @@
+"""`otel-llm serve`: an OTLP service that sits in a Collector's pipeline, flags runs and keeps metrics."""
