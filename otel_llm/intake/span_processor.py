@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from opentelemetry import trace
+from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
@@ -59,7 +60,7 @@ class BudgetSpanProcessor(SpanProcessor):
                 self._tracker.delivered(flag for _, flag in outcome.raised)
             for _, summary in outcome.summaries:
                 if A.RUN_CALLS not in span.attributes:
-                    span._attributes = {**span.attributes, **summary}
+                    span._attributes = BoundedAttributes(attributes={**span.attributes, **summary})
             for _, flag in outcome.raised:
                 say(log_line(flag))
                 span._span_processor.on_end(_readable(flag, span))

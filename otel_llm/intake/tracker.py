@@ -21,6 +21,7 @@ MAX_OPEN_TRACES = 50_000
 MAX_ENDED_TRACES = 10_000  # kept so that late and repeated spans still find their run
 MAX_SPANS = 1_000_000
 IDLE_SECONDS = 24 * 3600
+_MAX_STRANGER_SPANS = 50_000
 _MAX_SERVICES = 1000
 _USAGE = (A.INPUT_TOKENS, A.OUTPUT_TOKENS, A.CACHE_READ_TOKENS, A.CACHE_WRITE_TOKENS)
 
@@ -59,7 +60,9 @@ class Tracker:
         self._open: OrderedDict[int, _State] = OrderedDict()
         self._ended: OrderedDict[int, _State] = OrderedDict()
         self._outside_runs: dict[str, Judge] = {}
-        self._spans = 0
+        # The latest spans of traces that have shown no LLM work yet: one may link a call to its agent.
+        self._strangers: OrderedDict[int, list[Span]] = OrderedDict()
+        self._spans = self._stranger_spans = 0
         self.evictions = 0
 
     @property
@@ -79,6 +82,9 @@ class Tracker:
         for trace_id, group in by_trace.items():
             if trace_id in self._open or trace_id in self._ended or any(a.span.kind != "other" for a in group):
                 self._take_trace(self._state(trace_id, now), group, outcome)
+            else:
+                self._strangers.setdefault(trace_id, []).extend(arrival.span for arrival in group)
+                self._stranger_spans += len(group)
         self._evict(now)
         return outcome
 
@@ -100,7 +106,7 @@ class Tracker:
         self._spans += len(fresh)
         # The shape first, so that calls find their agents; and flags, so that they are not raised again.
         agents = [(a, state.shape.add(a.span)) for a in fresh if a.span.kind != "call"]
-        self._attribute(state, group[0], outcome, late=True)
+        self._attribute(state, group[0], outcome)
         for arrival in sorted(fresh, key=lambda a: (a.span.kind != "flag", a.span.end_ns)):
             self._count(state, arrival, outcome)
         for arrival, invocation in agents:
@@ -122,11 +128,12 @@ class Tracker:
         verdict = state.shape.add_call(arrival) if span.kind == "call" else "new"
         if not is_ours:
             if verdict == "same":
+                self._attribute(state, arrival, outcome)
                 return
             attributes |= {A.RUN_ID: f"{span.trace_id:032x}", A.RUN_NAME: arrival.service}
             span.kind = "usage" if verdict == "usage" else span.kind
             self._price(span)
-            self._attribute(state, arrival, outcome, late=False)
+            self._attribute(state, arrival, outcome)
         elif iteration := attributes.get(A.ITERATION):
             state.iterations[span.parent_id] = max(iteration, state.iterations.get(span.parent_id, 0))
         judge = self._judge(state, arrival)
@@ -138,13 +145,14 @@ class Tracker:
         if verdict != "same":
             outcome.fresh.append(arrival if verdict == "new" else replace(arrival, span=replace(span, kind="usage")))
 
-    def _attribute(self, state: _State, cause: Arrival, outcome: Outcome, *, late: bool) -> None:
+    def _attribute(self, state: _State, cause: Arrival, outcome: Outcome) -> None:
         attributed, state.shape.attributed = state.shape.attributed, []
         for span, invocation in attributed:
             span.parent_id = invocation.span_id  # the spans between the two are not kept
             if A.RUN_ID in span.attributes:
                 arrival = replace(cause, span=span)
-                outcome.attributed += [arrival] if late else []
+                if span is not cause.span:
+                    outcome.attributed.append(arrival)
                 self._judge_iterations(state, arrival, invocation, outcome)
 
     def _judge_iterations(self, state: _State, arrival: Arrival, invocation: Invocation, outcome: Outcome) -> None:
@@ -212,11 +220,16 @@ class Tracker:
         table = self._ended if trace_id in self._ended else self._open
         if (state := table.get(trace_id)) is None:
             state = table[trace_id] = _State()
+            for span in self._strangers.pop(trace_id, ()):
+                state.shape.add(span)
+                self._stranger_spans -= 1
         table.move_to_end(trace_id)
         state.touched = now
         return state
 
     def _evict(self, now: float) -> None:
+        while self._stranger_spans > _MAX_STRANGER_SPANS:
+            self._stranger_spans -= len(self._strangers.popitem(last=False)[1])
         for table, most in ((self._ended, MAX_ENDED_TRACES), (self._open, MAX_OPEN_TRACES)):
             while table and (
                 len(table) > most or self._spans > MAX_SPANS or next(iter(table.values())).touched < now - IDLE_SECONDS
