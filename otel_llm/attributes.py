@@ -94,6 +94,7 @@ RUN_INPUT_TOKENS = "otel_llm.run.input_tokens"
 RUN_OUTPUT_TOKENS = "otel_llm.run.output_tokens"
 RUN_COST = "otel_llm.run.cost_usd"
 RUN_AGENTS = "otel_llm.run.agents"
+RUN_REPEATED_SHARE = "otel_llm.run.repeated_share"
 RUN_FLAGS = "otel_llm.run.flags"
 RUN_PARTIAL = "otel_llm.run.partial"
 RUN_MAX_CALLS = "otel_llm.run.max_calls"
@@ -103,4 +104,5 @@ FLAG_LIMIT = "otel_llm.flag.limit"
 FLAG_OBSERVED = "otel_llm.flag.observed"
 FLAG_MESSAGE = "otel_llm.flag.message"
 
+REASK_REASONS = ("guardrail", "invalid_output", "empty_reply")  # HTTP said 200, and the task was asked again
 EMBEDDINGS = "embeddings"  # the one call operation with no iteration, left out of a run's count of calls

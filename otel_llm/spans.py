@@ -1,9 +1,12 @@
 """The span record that tracing builds and that the rules, the exporters and the store consume."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
 from xxhash import xxh3_128_digest
+
+from otel_llm import attributes as A
 
 # "run" is a run's own span; "workflow" is a framework invocation nested inside a run; "http" is a tool's request.
 # From outside only: "usage" adds the tokens that an earlier report of a call lacked; "other" is any other span.
@@ -32,6 +35,18 @@ class Content(msgspec.Struct, gc=False, eq=False):
 
 
 Bodies = dict[str, Content | list[Content]]
+
+
+def listed(bodies: Mapping[str, Any], name: str) -> list[Any]:
+    """A body that is a list: of Content in a Span, and of its keys as read from the store."""
+    found: list[Any] = bodies.get(name, [])
+    return found
+
+
+def inputs_of(bodies: Mapping[str, Any]) -> list[Any]:
+    """All that the model was sent."""
+    get = bodies.get
+    return [*get(A.TOOL_DEFINITIONS, ()), *get(A.SYSTEM_INSTRUCTIONS, ()), *get(A.INPUT_MESSAGES, ())]
 
 
 class Span(msgspec.Struct, gc=False):

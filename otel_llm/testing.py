@@ -6,7 +6,7 @@ from otel_llm import attributes as A
 from otel_llm import switch
 from otel_llm.analysis.records import NotFound, Store, StoredSpan, nearest
 from otel_llm.analysis.saw import input_of
-from otel_llm.store.texts import text_of
+from otel_llm.texts import text_of
 
 
 class TracedCall(NamedTuple):

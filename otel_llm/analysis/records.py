@@ -25,6 +25,10 @@ class NotFound(Exception):
     """The question names something that the store does not hold. The text says what is near."""
 
 
+class BadQuestion(Exception):
+    pass
+
+
 class Run(msgspec.Struct):
     key: int
     id: str
@@ -84,7 +88,7 @@ class Store:
     @property
     def db(self) -> apsw.Connection:
         if self._db is None:
-            raise self._empty()
+            raise self.empty()
         return self._db
 
     def runs(self, where: str = "true", arguments: tuple[Any, ...] = (), limit: int | None = None) -> list[Run]:
@@ -103,7 +107,7 @@ class Store:
         if found:
             return found[0]
         if not (recent := self.runs(limit=1000)):
-            raise self._empty()
+            raise self.empty()
         known = [name for run in recent for name in (run.label, run.id[:8]) if name]
         raise NotFound(f"there is no run {reference!r}; the nearest are {nearest(reference, ['last', *known])}")
 
@@ -124,13 +128,21 @@ class Store:
             self._contents |= {key: msgspec.json.decode(json) for key, json in rows}
         return [self._contents.get(key, NOT_KEPT) for key in keys]
 
+    def content(self, key: int) -> Any:
+        """Not remembered, unlike `contents`: for a walk over the whole store."""
+        return msgspec.json.decode(self.db.execute("SELECT json FROM content WHERE key = ?", (key,)).get or "null")
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+
     def body(self, span: StoredSpan, name: str) -> Any:
         """None if the span has no such body."""
         if (keys := span.bodies.get(name)) is None:
             return None
         return self.contents(keys) if isinstance(keys, list) else self.contents([keys])[0]
 
-    def _empty(self) -> NotFound:
+    def empty(self) -> NotFound:
         return NotFound(f"there are no runs in {self.path}. {HOW_TO_RECORD}")
 
 

@@ -1,18 +1,21 @@
 """Exactly what an agent saw and answered in one call."""
 
+from collections import Counter
+from itertools import compress
 from typing import Any
 
 from otel_llm import attributes as A
 from otel_llm.analysis.records import NotFound, Run, Store, StoredSpan, nearest
 from otel_llm.folding import fold
+from otel_llm.spans import listed
 
 NO_BODIES = (
     "this run was recorded without bodies (OTEL_INSTRUMENTATION_GENAI_CAPTURE_CONTENT), so its text is not in the store"
 )
 
 
-def saw(store: Store, run: Run, agent: str | None, number: int) -> dict[str, Any]:
-    """With no `agent`, `number` counts all of the run's calls."""
+def saw(store: Store, run: Run, agent: str | None, number: int, *, new: bool = False) -> dict[str, Any]:
+    """With no `agent`, `number` counts all of the run's calls. `new` leaves out what the call before had too."""
     calls = [span for span in store.spans(run) if span.is_turn]
     if agent is not None:
         agent = _agent_named(agent, calls)
@@ -22,7 +25,10 @@ def saw(store: Store, run: Run, agent: str | None, number: int) -> dict[str, Any
     call = calls[number - 1]
     if not call.bodies:
         raise NotFound(NO_BODIES)
+    earlier = next((other for other in reversed(calls[: number - 1]) if other.agent == call.agent), None)
+    messages, is_new = input_of(store, call), _news(call, earlier)
     return {
+        "id": call.id,
         "agent": call.agent,
         "task": call.attributes.get(A.TASK_NAME),
         "iteration": call.attributes.get(A.ITERATION),
@@ -31,7 +37,8 @@ def saw(store: Store, run: Run, agent: str | None, number: int) -> dict[str, Any
         "model": call.attributes.get(A.REQUEST_MODEL),
         "input_tokens": call.attributes.get(A.INPUT_TOKENS),
         "output_tokens": call.attributes.get(A.OUTPUT_TOKENS),
-        "input": input_of(store, call),
+        "input": list(compress(messages, is_new)) if new else messages,
+        "unchanged_messages": is_new.count(False),
         "tools": store.body(call, A.TOOL_DEFINITIONS) or [],
         "output": store.body(call, A.OUTPUT_MESSAGES) or [],
         "error": store.body(call, A.ERROR_TEXT) or call.attributes.get(A.ERROR_TYPE),
@@ -43,6 +50,18 @@ def input_of(store: Store, call: StoredSpan) -> list[dict[str, Any]]:
     instructions = store.body(call, A.SYSTEM_INSTRUCTIONS)
     messages: list[dict[str, Any]] = store.body(call, A.INPUT_MESSAGES) or []
     return [{"role": "system", "parts": instructions}, *messages] if instructions else messages
+
+
+def _news(call: StoredSpan, earlier: StoredSpan | None) -> list[bool]:
+    """For each message of `input_of`, whether the earlier call lacked it."""
+    before = earlier.bodies if earlier else {}
+    had = Counter(listed(before, A.INPUT_MESSAGES))
+    instructions = listed(call.bodies, A.SYSTEM_INSTRUCTIONS)
+    is_new = [instructions != listed(before, A.SYSTEM_INSTRUCTIONS)] if instructions else []
+    for key in listed(call.bodies, A.INPUT_MESSAGES):
+        had[key] -= 1
+        is_new.append(had[key] < 0)
+    return is_new
 
 
 def _agent_named(wanted: str, calls: list[StoredSpan]) -> str:

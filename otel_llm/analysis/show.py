@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from otel_llm import attributes as A
+from otel_llm.analysis.flow import Flow
 from otel_llm.analysis.records import Run, Store, StoredSpan
+from otel_llm.tracing.cost import Prices
+from otel_llm.wire.model import Usage
 
 Json = dict[str, Any]
 
@@ -18,6 +21,7 @@ _DETAILS = {
     "input_tokens": A.INPUT_TOKENS,
     "output_tokens": A.OUTPUT_TOKENS,
     "cached_tokens": A.CACHE_READ_TOKENS,
+    "repeated_tokens": A.REPEATED_TOKENS,
     "cost_usd": A.COST,
     "attempts": A.ATTEMPTS,
     "repeat_reason": A.REPEAT_REASON,
@@ -29,12 +33,26 @@ _DETAILS = {
 }
 
 
-def show(store: Store, run: Run) -> Json:
+def show(store: Store, run: Run, prices: Prices | None = None) -> Json:
     spans = store.spans(run)
     calls = [span for span in spans if span.kind in ("call", "usage")]
+    flow = Flow(store, [call for call in calls if call.is_turn])
+    for call in calls:  # measured as the run went, or else now
+        if call.id in flow.repeated and A.INPUT_TOKENS in call.attributes:
+            call.attributes.setdefault(A.REPEATED_TOKENS, flow.repeated[call.id])
+    repeated = _total(calls, A.REPEATED_TOKENS)
     return run.summary() | {
+        "repeated_tokens": repeated,
+        "repeated_share": round(repeated / run.input_tokens, 4)
+        if repeated is not None and run.input_tokens
+        else flow.share,
+        "repeated_blocks": flow.costliest_repeats(),
+        "cached_tokens": _total(calls, A.CACHE_READ_TOKENS),
+        "cache_saved_usd": _saved_by_caching(calls, prices or Prices({})),
+        "retries": _retries(spans),
         "agents": _spending(calls, "agent"),
         "tasks": _spending(calls, "agent", "task"),
+        "flow": flow.by_agent(),
         "flag_messages": flag_messages(spans),
         "tree": _tree(store, spans, run),
     }
@@ -70,10 +88,46 @@ def _spending(calls: list[StoredSpan], *by: str) -> list[Json]:
             "attempts": _total(group, A.ATTEMPTS),
             "input_tokens": _total(group, A.INPUT_TOKENS),
             "output_tokens": _total(group, A.OUTPUT_TOKENS),
+            "repeated_tokens": _total(group, A.REPEATED_TOKENS),
             "cost_usd": _total(group, A.COST),
         }
         for key, group in groups.items()
     ]
+
+
+def _retries(spans: list[StoredSpan]) -> Json:
+    """Once an agent is asked again, all that it goes on to spend at that task is the price of the retry."""
+    asked_again: set[str | None] = set()
+    repeated = []
+    for span in spans:
+        if span.attributes.get(A.REPEAT_REASON) in A.REASK_REASONS and span.is_turn:
+            asked_again.add(span.parent_id)
+        if span.is_turn and span.parent_id in asked_again and (span.agent or A.REPEAT_REASON in span.attributes):
+            repeated.append(span)
+    failed = [span for span in spans if span.kind == "attempt"]
+    return {
+        "failed_attempts": len(failed),
+        "reasks": sum(span.attributes.get(A.REPEAT_REASON) in A.REASK_REASONS for span in repeated),
+        "calls": len(repeated),
+        "tokens": (_total(repeated, A.INPUT_TOKENS) or 0) + (_total(repeated, A.OUTPUT_TOKENS) or 0),
+        "cost_usd": _total(repeated, A.COST),
+    }
+
+
+def _saved_by_caching(calls: list[StoredSpan], prices: Prices) -> float | None:
+    """Against the same calls with no cache. Writing to a cache can cost extra, so this may be negative."""
+    savings = []
+    for call in calls:
+        get = call.attributes.get
+        if get(A.CACHE_READ_TOKENS) or get(A.CACHE_WRITE_TOKENS):
+            counts = [
+                get(name) for name in (A.INPUT_TOKENS, A.OUTPUT_TOKENS, A.CACHE_READ_TOKENS, A.CACHE_WRITE_TOKENS)
+            ]
+            model = (get(A.PROVIDER, "openai"), get(A.RESPONSE_MODEL), get(A.REQUEST_MODEL))
+            without, with_cache = (prices.cost(*model, Usage(*counts[:known]), call.start_ns) for known in (2, 4))
+            if without is not None and with_cache is not None:
+                savings.append(without - with_cache)
+    return round(sum(savings), 9) if savings else None
 
 
 def _total(calls: list[StoredSpan], attribute: str) -> float | None:

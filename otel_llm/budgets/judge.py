@@ -110,6 +110,7 @@ class Judge:
             A.RUN_INPUT_TOKENS: totals.input_tokens,
             A.RUN_OUTPUT_TOKENS: totals.output_tokens,
             A.RUN_COST: totals.cost,
+            A.RUN_REPEATED_SHARE: totals.repeated_share,
             A.RUN_AGENTS: tuple(sorted(totals.agents)),
             A.RUN_FLAGS: tuple(dict.fromkeys(self.raised.values())),
             A.RUN_PARTIAL: totals.partial or None,

@@ -28,6 +28,7 @@ class Execution(NamedTuple):
 class Totals:
     calls = 0
     attempts = 0
+    repeated_tokens: int | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
@@ -44,6 +45,11 @@ class Totals:
     @property
     def tokens(self) -> int:
         return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+    @property
+    def repeated_share(self) -> float | None:
+        known = self.repeated_tokens is not None and self.input_tokens
+        return round((self.repeated_tokens or 0) / (self.input_tokens or 1), 4) if known else None
 
     def compare_with(self, past: Sequence[PastRun]) -> None:
         self._past = past
@@ -80,6 +86,8 @@ class Totals:
             self.input_tokens = (self.input_tokens or 0) + tokens
         if (tokens := attributes.get(A.OUTPUT_TOKENS)) is not None:
             self.output_tokens = (self.output_tokens or 0) + tokens
+        if (tokens := attributes.get(A.REPEATED_TOKENS)) is not None:
+            self.repeated_tokens = (self.repeated_tokens or 0) + tokens
         if (cost := attributes.get(A.COST)) is not None:
             self.cost = round((self.cost or 0) + cost, 12)
         self.partial |= leaves_totals_partial(span)

@@ -1,23 +1,64 @@
 """`otel-llm demo`."""
 
+import logging
 import os
 
 import otel_llm
 from otel_llm import settings as names
+from otel_llm.analysis.find import Query, find_in_run
+from otel_llm.analysis.show import show
 from otel_llm.cli.errors import checked_settings
+from otel_llm.cli.find import print_hand_offs
 from otel_llm.cli.output import console
-from otel_llm.cli.show import show
+from otel_llm.cli.reading import opened_store
+from otel_llm.cli.runs import print_runs
+from otel_llm.cli.show import print_flags, print_flow, print_headline, print_repeats, print_spending
 from otel_llm.demo import complaints, crew
 from otel_llm.demo.model import ScriptedModel
+
+_USUAL_WEEKS = 5
+_NEXT = """
+Look for yourself:
+  otel-llm show last
+  otel-llm saw last --agent "uyum uzmani" --call 1
+  otel-llm diff demo_run5 demo_run6
+  otel-llm ui"""
 
 
 def demo() -> None:
     """Trace three agents against a scripted model on this machine. It needs no key and no server."""
-    os.environ.update({names.STORE: checked_settings().store_path, "no_proxy": "127.0.0.1"})
+    _record()
     out = console()
-    out.print("The model in this demo is scripted and runs on this machine. The tracing is real.\n", style="bold")
+    with opened_store() as store:
+        runs = store.runs(limit=_USUAL_WEEKS + 1)
+        shown, found = show(store, runs[0]), find_in_run(store, runs[0], Query("SPK"))
+    out.print(f"\nThree agents turn {len(complaints.COMPLAINTS)} complaints into a report, six times.\n", style="bold")
+    print_runs(out, [run.summary() for run in reversed(runs)])
+    out.print("\nThe last run:\n", style="bold")
+    print_headline(out, shown)
+    print_spending(out, shown)
+    print_repeats(out, shown)
+    print_flow(out, shown)
+    out.print("\nWhich run is blowing up? No budget was set.\n", style="bold")
+    print_flags(out, shown["flag_messages"])
+    out.print("\nOne complaint threatens to go to the regulator, SPK. Why is that not in the report?", style="bold")
+    out.print("$ otel-llm find SPK --run last\n", style="dim")
+    print_hand_offs(out, found)
+    out.print(_NEXT, style="dim")
+
+
+def _record() -> None:
+    console().print("The model in this demo is scripted and runs on this machine. The tracing is real.", style="bold")
+    # The story is always the same: stored with its text, and judged by the default rules alone.
+    store = checked_settings().store_path
+    for name in (names.MAX_ITER, names.MAX_CALLS, names.MAX_TOKENS, names.MAX_COST, names.BUDGETS, names.ENFORCE):
+        os.environ.pop(name, None)
+    os.environ.pop("OTEL_SDK_DISABLED", None)
+    os.environ.update({names.STORE: store, names.CAPTURE_CONTENT: "SPAN_ONLY", "no_proxy": "127.0.0.1"})
+    logging.getLogger("otel_llm").addFilter(lambda record: "flag " not in record.getMessage())  # shown in its place
     otel_llm.instrument()
-    with ScriptedModel(complaints.script) as model, otel_llm.run("şikâyet raporu", label="demo", max_calls=45):
-        crew.weekly_report(model.url, rejections=3)
-    otel_llm.flush()
-    show("demo")
+    with ScriptedModel(complaints.script) as model:
+        for number in range(1, _USUAL_WEEKS + 2):
+            with otel_llm.run("şikâyet raporu", label=f"demo_run{number}"):
+                crew.weekly_report(model.url, rejections=3 * (number > _USUAL_WEEKS))
+    otel_llm.uninstrument()

@@ -44,7 +44,7 @@ def table(columns: Iterable[str], rows: Iterable[Iterable[Text | str]]) -> "Tabl
 
     drawn = Table(
         *(
-            Column(title.lstrip(">"), justify="right" if title[:1] == ">" else "left", overflow="fold")
+            Column(plain(title.lstrip(">")), justify="right" if title[:1] == ">" else "left", overflow="fold")
             for title in columns
         ),
         box=box.SIMPLE_HEAD,

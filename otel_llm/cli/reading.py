@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
-from otel_llm.analysis.records import NotFound, Store
+from otel_llm.analysis.records import BadQuestion, NotFound, Store
 from otel_llm.cli.errors import Failed, checked_settings
 from otel_llm.store.database import StoreError, explained
 
 RunName = Annotated[str, Parameter(help="An id prefix, a label (its newest run) or `last`.")]
+Flag = Annotated[bool, Parameter(negative=())]
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=10**9))]
 AsJson = Annotated[bool, Parameter(help="Print JSON.", negative=())]
 
 
@@ -20,6 +22,8 @@ def opened_store() -> Iterator[Store]:
     try:
         with explained(path):
             yield Store(path)
+    except BadQuestion as error:
+        raise Failed(str(error), code=2) from None
     except (NotFound, StoreError) as error:
         if isinstance(error.__cause__, BrokenPipeError):
             raise error.__cause__ from None

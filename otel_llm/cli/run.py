@@ -16,12 +16,11 @@ from otel_llm.analysis.show import flag_messages
 from otel_llm.cli.budget_options import BudgetOptions
 from otel_llm.cli.errors import Failed, checked_settings
 from otel_llm.cli.output import console
-from otel_llm.cli.reading import opened_store
+from otel_llm.cli.reading import Flag, opened_store
 from otel_llm.cli.show import print_flags, print_headline
 from otel_llm.settings import Command, Settings
 from otel_llm.tracing.command import close_command
 
-Flag = Annotated[bool, Parameter(negative=())]
 _SUMMARISED = 10
 
 

@@ -1,38 +1,55 @@
 """`otel-llm runs`."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import Parameter, validators
+from rich.console import Console
 
-from otel_llm.analysis.records import HOW_TO_RECORD
+from otel_llm.analysis.selecting import select
 from otel_llm.cli.output import console, dollars, number, plain, print_json, table
-from otel_llm.cli.reading import AsJson, opened_store
+from otel_llm.cli.reading import AsJson, Count, Flag, opened_store
 
 _SHOWN = 50
 
 
 def runs(
-    *, limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None, json: AsJson = False
+    *,
+    flagged: Flag = False,
+    label: str | None = None,
+    since: str | None = None,
+    limit: Count | None = None,
+    json: AsJson = False,
 ) -> None:
     """List runs, newest first.
 
     Parameters
     ----------
+    flagged
+        Only those with a flag.
+    label
+        Only those with this label, with or without a trailing _runN.
+    since
+        Only those begun since an age such as 2h or 7d, or a date.
     limit
         How many to list. The default is 50, or all of them with --json.
     """
     with opened_store() as store:
-        found = [run.summary() for run in store.runs(limit=limit or (None if json else _SHOWN))]
+        chosen = select(store, flagged=flagged, label=label, since=since, limit=limit or (None if json else _SHOWN))
+        nothing = "" if chosen else "No run matches." if store.runs(limit=1) else str(store.empty())
+    found, out = [run.summary() for run in chosen], console()
     if json:
         print_json(found)
-    elif not found:
-        console().print(plain(f"There are no runs in {store.path}. {HOW_TO_RECORD}"), soft_wrap=True)
+    elif nothing:
+        out.print(plain(nothing), soft_wrap=True)
     else:
-        columns = ("id", "started", "name", "label", ">calls", ">attempts", ">input", ">output", ">cost", "flags")
-        console().print(table(columns, map(_row, found)))
+        print_runs(out, found)
         if len(found) == _SHOWN and not limit:
-            console().print(f"The newest {_SHOWN}; --limit lists more.", style="dim")
+            out.print(f"The newest {_SHOWN}; --limit lists more.", style="dim")
+
+
+def print_runs(out: Console, found: list[dict[str, Any]]) -> None:
+    columns = ("id", "started", "name", "label", ">calls", ">attempts", ">input", ">output", ">cost", "flags")
+    out.print(table(columns, map(_row, found)))
 
 
 def _row(run: dict[str, Any]) -> list[Any]:

@@ -7,12 +7,14 @@ from rich.console import Console
 
 from otel_llm.analysis import saw as analysis
 from otel_llm.cli.output import console, number, plain, print_json, safe
-from otel_llm.cli.reading import AsJson, RunName, opened_store
+from otel_llm.cli.reading import AsJson, Flag, RunName, opened_store
 
 Json = dict[str, Any]
 
 
-def saw(run: RunName = "last", /, *, agent: str | None = None, call: int = 1, json: AsJson = False) -> None:
+def saw(
+    run: RunName = "last", /, *, agent: str | None = None, call: int = 1, new: Flag = False, json: AsJson = False
+) -> None:
     """Print exactly what an agent saw and answered in one call.
 
     Parameters
@@ -21,9 +23,11 @@ def saw(run: RunName = "last", /, *, agent: str | None = None, call: int = 1, js
         The agent's role. Without it, --call counts all of the run's calls.
     call
         Which of the agent's calls in the run, from 1, as `show` numbers them.
+    new
+        Only what was added since that agent's call before.
     """
     with opened_store() as store:
-        seen = analysis.saw(store, store.run(run), agent, call)
+        seen = analysis.saw(store, store.run(run), agent, call, new=new)
     if json:
         print_json(seen)
         return
@@ -31,6 +35,8 @@ def saw(run: RunName = "last", /, *, agent: str | None = None, call: int = 1, js
     where = [seen["agent"], seen["task"], f"call {call} of {seen['calls']}", f"iteration {seen['iteration']}"]
     tokens = f"{number(seen['input_tokens'])} → {number(seen['output_tokens'])} tokens"
     out.print(plain(" · ".join(filter(None, [*where, seen["model"], tokens])), "bold"), soft_wrap=True)
+    if new and seen["unchanged_messages"]:
+        out.print(f"{seen['unchanged_messages']} messages are as in the call before.", style="dim")
     for tool in seen["tools"]:
         _section(out, f"tool offered: {tool.get('name')}", "magenta", [tool.get("description"), tool.get("parameters")])
     for message in seen["input"]:

@@ -7,11 +7,14 @@ from rich.console import Console
 from rich.text import Text
 
 from otel_llm.analysis import show as analysis
+from otel_llm.cli.errors import checked_settings
 from otel_llm.cli.output import console, counted, dollars, duration, number, plain, print_json, table
 from otel_llm.cli.reading import AsJson, RunName, opened_store
+from otel_llm.tracing.cost import Prices
 
 Json = dict[str, Any]
 
+_ROWS = 30
 _REASONS = {
     "guardrail": "asked again: guardrail",
     "invalid_output": "asked again: invalid output",
@@ -23,7 +26,7 @@ _REASONS = {
 def show(run: RunName = "last", /, *, json: AsJson = False) -> None:
     """Show a run's agents, calls, retries, tools and flags, and who spent what."""
     with opened_store() as store:
-        shown = analysis.show(store, store.run(run))
+        shown = analysis.show(store, store.run(run), Prices(checked_settings().prices))
     if json:
         print_json(shown)
     else:
@@ -31,8 +34,11 @@ def show(run: RunName = "last", /, *, json: AsJson = False) -> None:
         print_headline(out, shown)
         out.print()
         out.print(Text("\n").join(_tree_lines(shown["tree"])), soft_wrap=True)
-        out.print()
         print_spending(out, shown)
+        print_repeats(out, shown)
+        print_flow(out, shown)
+        if shown["flag_messages"]:
+            out.print()
         print_flags(out, shown["flag_messages"])
 
 
@@ -51,10 +57,10 @@ def print_headline(out: Console, run: Json) -> None:
 
 
 def print_spending(out: Console, run: Json) -> None:
-    total = (run["input_tokens"] or 0) + (run["output_tokens"] or 0)
+    total, many = _tokens(run), len(run["tasks"]) > _ROWS
 
     def row(spent: Json) -> list[Any]:
-        share = ((spent["input_tokens"] or 0) + (spent["output_tokens"] or 0)) / total if total else 0
+        share = _tokens(spent) / total if total else 0
         return [
             plain(spent["agent"] or "(no agent)", "bold"),
             spent["task"] or "",
@@ -65,7 +71,62 @@ def print_spending(out: Console, run: Json) -> None:
 
     if run["tasks"]:
         columns = ("agent", "task", ">calls", ">attempts", ">input", ">output", ">cost", "share of tokens")
-        out.print(table(columns, map(row, run["tasks"])))
+        out.print()
+        out.print(
+            table(columns, map(row, sorted(run["tasks"], key=_tokens, reverse=True)[:_ROWS] if many else run["tasks"]))
+        )
+    if many:
+        out.print(f"The costliest {_ROWS} of {len(run['tasks']):,} tasks; --json has all.", style="dim")
+    retries = run["retries"]
+    if retries["reasks"]:
+        spent = (
+            f"{counted(retries['calls'], 'call')}, {number(retries['tokens'])} tokens, {dollars(retries['cost_usd'])}"
+        )
+        out.print(f"Asked again {counted(retries['reasks'], 'time')}, which took {spent}.", style="yellow")
+    if retries["failed_attempts"]:
+        out.print(f"{counted(retries['failed_attempts'], 'attempt')} failed.", style="yellow")
+
+
+def print_repeats(out: Console, run: Json) -> None:
+    if run["repeated_share"]:
+        share = f"\nAbout {run['repeated_share']:.0%} of the input had been sent or answered before"
+        out.print(
+            Text.assemble((share, "bold"), " (an estimate: the provider's counts, split by length)."), soft_wrap=True
+        )
+    if run["cached_tokens"] or run["cache_saved_usd"]:
+        saved = run["cache_saved_usd"]
+        effect = (
+            "" if saved is None else f", and caching {'saved' if saved >= 0 else 'cost an extra'} {dollars(abs(saved))}"
+        )
+        out.print(f"The provider's cache served {number(run['cached_tokens'] or 0)} tokens{effect}.")
+    if blocks := run["repeated_blocks"]:
+        rows = ([number(b["tokens"]), str(b["times"]), b["role"], b["excerpt"][:50] + "…"] for b in blocks)
+        out.print(table((">tokens", ">resent", "role", "text"), rows))
+
+
+def print_flow(out: Console, run: Json) -> None:
+    if run["flow"]:
+        out.print(Text.assemble(("\nWhere each agent's input came from", "bold"), " (inferred from the text)"))
+    for flow in run["flow"][:_ROWS]:
+        sources = [f"{s['share']:.0%} {_source(s, flow['agent'])}" for s in flow["sources"][:6] if s["share"] >= 0.005]
+        line = Text.assemble("  ", plain(flow["agent"] or "(no agent)", "bold"), ": ", plain(", ".join(sources)))
+        if flow["unseen"]:
+            line += Text("\n") + plain(
+                f"    saw none of {' or '.join(_source(s, None) for s in flow['unseen'])}", "yellow"
+            )
+        out.print(line, soft_wrap=True)
+
+
+def _source(source: Json, reader: str | None) -> str:
+    if source["kind"] == "agent":
+        return "its own answers" if source["name"] == reader else f"{source['name'] or 'another call'}'s answers"
+    if source["kind"] == "tool":
+        return f"what {source['name'] or 'tools'} returned"
+    return "the run's input" if source["kind"] == "input" else "instructions"
+
+
+def _tokens(spent: Json) -> int:
+    return int((spent["input_tokens"] or 0) + (spent["output_tokens"] or 0))
 
 
 def print_flags(out: Console, flags: list[Json]) -> None:

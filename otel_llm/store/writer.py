@@ -16,6 +16,7 @@ from otel_llm.diagnostics import lost
 from otel_llm.settings import Settings
 from otel_llm.spans import Content, Origin, Span
 from otel_llm.store.database import explained, open_for_writing, transaction
+from otel_llm.store.search import indexed
 
 _CONTENT_BYTES_AT_ONCE = 64 * 2**20
 
@@ -42,6 +43,10 @@ _BYTES_USED = """
 SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
 _ADD_CONTENTS = "INSERT INTO content (digest, json) SELECT unhex(key), value FROM json_each(?)"
+_INDEX_CONTENTS = """
+INSERT INTO content_index (rowid, text)
+SELECT (SELECT content.key FROM content WHERE digest = unhex(each.key)), value FROM json_each(?) AS each
+"""
 _ADD_USES = "INSERT OR IGNORE INTO content_use SELECT value->>0, value->>1 FROM jsonb_each(?)"
 _ADD_SPANS = f"""
 INSERT INTO span (run, id, parent_id, trace_id, kind, name, start_ns, end_ns, calls, attempts, input_tokens,
@@ -105,25 +110,29 @@ class Writer:
         if not (new := [digest for digest, key in keys.items() if not key]):
             return keys
         used = db.execute(_BYTES_USED).get
-        group: dict[str, str] = {}
+        group: list[Content] = []
         grouped = dropped = 0
-        for digest in new:
-            json = contents[digest].json
-            if used + len(json) > self._max_bytes:
+        for content in map(contents.__getitem__, new):
+            if used + (size := len(content.json)) > self._max_bytes:
                 dropped += 1
                 continue
-            used, grouped = used + len(json), grouped + len(json)
-            group[digest.hex()] = json.decode()
+            used, grouped = used + size, grouped + size
+            group.append(content)
             if grouped > _CONTENT_BYTES_AT_ONCE:
-                db.execute(_ADD_CONTENTS, (_json(group),))
-                group, grouped = {}, 0
-        db.execute(_ADD_CONTENTS, (_json(group),))
+                _add_contents(db, group)
+                group, grouped = [], 0
+        _add_contents(db, group)
         if dropped:
             why = (
                 f"the store {self._path} has reached OTEL_LLM_STORE_MAX; new bodies are dropped, and counts still kept"
             )
             lost("bodies not stored", dropped, why)
         return keys | _look_up(db, new)
+
+
+def _add_contents(db: apsw.Connection, contents: list[Content]) -> None:
+    db.execute(_ADD_CONTENTS, (_json({content.digest.hex(): content.json.decode() for content in contents}),))
+    db.execute(_INDEX_CONTENTS, (_json({content.digest.hex(): indexed(content) for content in contents}),))
 
 
 def _look_up(db: apsw.Connection, digests: list[bytes]) -> dict[bytes, int]:

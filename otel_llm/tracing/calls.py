@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from time import time_ns
-from typing import cast
 
 from msgspec.structs import astuple
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
@@ -10,7 +9,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from otel_llm import attributes as A
 from otel_llm.diagnostics import lost
 from otel_llm.exchange import Exchange
-from otel_llm.spans import Attributes, Bodies, Content, Span
+from otel_llm.spans import Attributes, Bodies, Span, listed
 from otel_llm.tracing import ids
 from otel_llm.tracing.contents import Contents
 from otel_llm.tracing.cost import Prices
@@ -168,7 +167,7 @@ class Calls:
         )
         opened = _OpenCall(span, site, len(exchange.request_body))
         if call.operation != A.EMBEDDINGS:
-            opened.turn = self._iterations.begin(site, _listed(bodies, A.INPUT_MESSAGES), attributes)
+            opened.turn = self._iterations.begin(site, listed(bodies, A.INPUT_MESSAGES), attributes)
         return opened
 
     def _note_attempt(self, opened: _OpenCall, exchange: Exchange, call: Call) -> None:
@@ -237,7 +236,7 @@ class Calls:
             attributes[A.ERROR_TYPE] = self._contents.of_value(call.failure.type).value
             span.bodies[A.ERROR_TEXT] = self._contents.of_value(call.failure.text)
         if opened.turn:
-            self._iterations.end(opened.turn, opened.site, _listed(span.bodies, A.OUTPUT_MESSAGES), attributes)
+            self._iterations.end(opened.turn, opened.site, listed(span.bodies, A.OUTPUT_MESSAGES), attributes)
         return span, opened.site.place.run
 
 
@@ -245,10 +244,6 @@ def _fingerprint(exchange: Exchange) -> str:
     return xxh3_64_hexdigest(
         exchange.request_body, xxh3_64_intdigest(exchange.path.encode())
     )  # which may name the model
-
-
-def _listed(bodies: Bodies, name: str) -> list[Content]:
-    return cast(list[Content], bodies.get(name, []))
 
 
 def _sum(first: int | None, second: int | None) -> int | None:

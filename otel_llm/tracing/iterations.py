@@ -14,7 +14,6 @@ from otel_llm.spans import Attributes, Content
 from otel_llm.tracing.position import Lane
 from otel_llm.tracing.recorder import Site
 
-REASKS = ("guardrail", "invalid_output", "empty_reply")
 _LONGEST_CYCLE = 6
 _REMEMBERED_TURNS = 20_000  # in each of two generations
 
@@ -90,7 +89,7 @@ class Iterations:
             before = extended or (latest if latest and latest.request == turn.request else None)
         if before:
             _follow(turn, before, messages, tools_run, attributes)
-        if attributes.get(A.REPEAT_REASON) in REASKS:
+        if attributes.get(A.REPEAT_REASON) in A.REASK_REASONS:
             counter: Any = _state(site.lane) if site.lane else turn
             attributes[A.REASKS] = counter.reasks = counter.reasks + 1
         return turn
@@ -194,6 +193,8 @@ def _latest_results(messages: list[Content]) -> list[bytes]:
 
 def _is_stuck(turn: Turn, before: Turn, attributes: Attributes) -> bool:
     """The same answer to the same request. With a temperature above 0 that is sampling, unless it calls tools."""
-    if (turn.request, turn.answer) != (before.request, before.answer) or attributes.get(A.REPEAT_REASON) in REASKS:
+    if (turn.request, turn.answer) != (before.request, before.answer) or attributes.get(
+        A.REPEAT_REASON
+    ) in A.REASK_REASONS:
         return False
     return bool(turn.called_tools) or not attributes.get(A.TEMPERATURE)

@@ -23,6 +23,7 @@ from otel_llm.tracing.destinations import uses_store
 from otel_llm.tracing.iterations import Iterations
 from otel_llm.tracing.masking import Masker
 from otel_llm.tracing.position import Run
+from otel_llm.tracing.repeats import Repeats
 from otel_llm.tracing.scopes import Opened, Scope
 from otel_llm.wire.jsontext import decode
 
@@ -34,6 +35,7 @@ class Pipeline:
         self._contents = Contents(Masker(settings))
         self._iterations = Iterations()
         self._calls = Calls(self._contents, Prices(settings.prices), self._iterations)
+        self._repeats = Repeats()
         self._history = History(partial(_stored_runs, settings))
         self._settings = settings
         self._salt = ids.span_id()  # so that a short argument cannot be guessed from its exported fingerprint
@@ -97,9 +99,12 @@ class Pipeline:
         spans = []
         for span, run in built:
             judge = self._judge_of(run)
+            if run and span.kind == "call":
+                self._repeats.measure(run.id, span)
             if flags := judge.observe(span):
                 spans += _announced(flags)
             if run and span.kind == "run":
+                self._repeats.forget(run.id)
                 judge.totals.partial |= run.partial
                 span.attributes |= judge.summary()
             spans.append(span)

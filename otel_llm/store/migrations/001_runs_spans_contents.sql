@@ -53,6 +53,11 @@ CREATE TABLE content (
     json TEXT NOT NULL
 ) STRICT;
 
+-- Of each content's text, folded by texts.searchable: the tokenizer's own folding does not know Turkish.
+CREATE VIRTUAL TABLE content_index USING fts5 (
+    text, tokenize = 'trigram case_sensitive 1', detail = none, content = '', contentless_delete = 1
+);
+
 CREATE TABLE content_use (
     content INTEGER NOT NULL,
     run INTEGER NOT NULL,

@@ -1,0 +1,95 @@
+"""Read-only SQL. The views are the stable face of the store; they are made anew for each query."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apsw
+
+from otel_llm import attributes as A
+from otel_llm.analysis.records import BadQuestion, Store
+from otel_llm.folding import fold
+from otel_llm.texts import text_of
+from otel_llm.wire.jsontext import parsed_if_json
+
+_READING = (apsw.SQLITE_SELECT, apsw.SQLITE_READ, apsw.SQLITE_FUNCTION, apsw.SQLITE_RECURSIVE)
+_FUNCTIONS: dict[str, Any] = {
+    "text_of": lambda json: json and text_of(parsed_if_json(json)),
+    "fold": lambda text: text and fold(str(text)),
+}
+
+
+def _attributes(**columns: str) -> str:
+    return ", ".join(f"""span.attributes->>'$."{name}"' AS "{column}\"""" for column, name in columns.items())
+
+
+def _body(name: str) -> str:
+    return f"""(SELECT json FROM content WHERE key = span.bodies->>'$."{name}"')"""
+
+
+_WHO = f"run.id AS run_id, span.id AS id, {_attributes(agent=A.AGENT_ROLE, task=A.TASK_NAME)}"
+_WHEN = (
+    "datetime(span.start_ns / 1e9, 'unixepoch', 'subsec') AS started, (span.end_ns - span.start_ns) / 1e9 AS seconds"
+)
+_SPANS = "span JOIN run ON run.key = span.run"
+_CALL_COLUMNS = _attributes(
+    iteration=A.ITERATION,
+    operation=A.OPERATION,
+    provider=A.PROVIDER,
+    model=A.REQUEST_MODEL,
+    attempts=A.ATTEMPTS,
+    cached_tokens=A.CACHE_READ_TOKENS,
+    repeated_tokens=A.REPEATED_TOKENS,
+    repeat_reason=A.REPEAT_REASON,
+    error=A.ERROR_TYPE,
+)
+VIEWS = {
+    "runs": """SELECT id, name, label, service, framework, iif(state = 'open', 'unfinished', state) AS state,
+        datetime(start_ns / 1e9, 'unixepoch', 'subsec') AS started, (latest_ns - start_ns) / 1e9 AS seconds,
+        calls, attempts, input_tokens, output_tokens, cost_usd, partial FROM run""",
+    "calls": f"""SELECT {_WHO}, {_WHEN}, {_CALL_COLUMNS}, span.input_tokens, span.output_tokens, span.cost_usd,
+        span.attributes FROM {_SPANS} WHERE kind = 'call'""",
+    "tools": f"""SELECT {_WHO}, {_WHEN}, {_attributes(name=A.TOOL_NAME, error=A.ERROR_TYPE)},
+        {_body(A.TOOL_ARGUMENTS)} AS arguments, {_body(A.TOOL_RESULT)} AS result FROM {_SPANS} WHERE kind = 'tool'""",
+    "flags": f"""SELECT {_WHO}, {_attributes(rule=A.FLAG_RULE, limit=A.FLAG_LIMIT, observed=A.FLAG_OBSERVED)},
+        {_attributes(message=A.FLAG_MESSAGE)} FROM {_SPANS} WHERE kind = 'flag'""",
+    "messages": f"""SELECT run.id AS run_id, span.id AS call_id,
+        iif(body.key = '{A.OUTPUT_MESSAGES}', 'output', 'input') AS direction, item.key + 1 AS position,
+        coalesce(content.json->>'role', 'system') AS role, text_of(content.json) AS text, content.json AS json
+        FROM {_SPANS} JOIN json_each(span.bodies) AS body JOIN json_each(body.value) AS item
+        JOIN content ON content.key = item.value
+        WHERE body.key IN ('{A.SYSTEM_INSTRUCTIONS}', '{A.INPUT_MESSAGES}', '{A.OUTPUT_MESSAGES}')""",
+}
+
+
+def sql(store: Store, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+    """The columns' names, and the rows as they come."""
+    db = store.db
+    for name, function in _FUNCTIONS.items():
+        db.create_scalar_function(name, function, 1, deterministic=True)
+    for name, view in VIEWS.items():
+        db.execute(f"CREATE TEMP VIEW {name} AS {view}")
+    db.execute("SELECT * FROM json_each('[]')").fetchall()  # its first use looks like a write to the authorizer
+    db.authorizer = lambda action, *_: apsw.SQLITE_OK if action in _READING else apsw.SQLITE_DENY
+    described: list[list[str]] = []
+
+    def note_columns(cursor: apsw.Cursor, statement: str, bindings: object) -> bool:
+        described.extend([[column[0] for column in cursor.get_description()]] * cursor.has_vdbe)
+        if len(described) > 1:
+            raise BadQuestion("give one statement at a time")
+        return True
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        cursor = db.cursor()
+        cursor.exec_trace = note_columns
+        try:
+            cursor.execute(query)
+            yield ()
+            for row in cursor:
+                yield tuple(value.hex() if isinstance(value, bytes) else value for value in row)
+        except (apsw.AuthError, apsw.ReadOnlyError):
+            raise BadQuestion("only reading is allowed; `otel-llm prune` deletes") from None
+        except (apsw.SQLError, apsw.BindingsError) as error:
+            raise BadQuestion(f"{error}; the views are {', '.join(VIEWS)}") from None
+
+    next(started := rows())
+    return described[0] if described else [], started

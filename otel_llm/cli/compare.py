@@ -1,0 +1,101 @@
+"""`otel-llm compare`."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from otel_llm.analysis import compare as analysis
+from otel_llm.cli.output import console, dollars, number, plain, print_json, table
+from otel_llm.cli.reading import AsJson, opened_store
+from otel_llm.cli.tables import markdown, print_csv, print_markdown
+
+Json = dict[str, Any]
+
+_COLUMNS = (
+    "label",
+    ">runs",
+    ">calls",
+    ">tokens",
+    ">vs base",
+    ">cost",
+    ">seconds",
+    ">words out",
+    "outputs",
+    ">bad tool calls",
+)
+_COUNTS = ("runs", "distinct_outputs", "invalid_tool_calls", "flagged_runs")
+
+
+def compare(
+    *labels: str,
+    baseline: str | None = None,
+    format: Literal["table", "json", "csv", "markdown"] = "table",
+    json: AsJson = False,
+) -> None:
+    """Compare runs by label, less a trailing _runN: the mean of each figure, and its range.
+
+    Parameters
+    ----------
+    labels
+        Labels, or patterns such as 'crewai__*'. The default is all.
+    baseline
+        The label that ratios are taken against. The default is the first.
+    """
+    with opened_store() as store:
+        groups = analysis.compare(store, list(labels), baseline)
+    if json or format == "json":
+        print_json(groups)
+    elif format == "csv":
+        flat = [_flat(group) for group in groups]
+        print_csv(list(flat[0]), [list(row.values()) for row in flat])
+    elif format == "markdown":
+        print_markdown([column.lstrip(">") for column in _COLUMNS], map(_row, groups))
+        print("", *(f"- {markdown(note)}" for note in _notes(groups)), sep="\n")
+    else:
+        out = console()
+        out.print(table(_COLUMNS, map(_row, groups)))
+        for note in _notes(groups):
+            out.print(plain(note, "yellow" if note.startswith("Caution") else "dim"), soft_wrap=True)
+
+
+def _row(group: Json) -> list[str]:
+    outputs = "identical" if group["identical_outputs"] else f"{group['distinct_outputs']} distinct"
+    ratio = group["ratios"]["total_tokens"]
+    return [
+        group["label"],
+        str(group["runs"]),
+        _spread(group["calls"], lambda value: f"{value:,.1f}".removesuffix(".0")),
+        _spread(group["total_tokens"], number),
+        "-" if ratio is None else f"{ratio:.2f}×",
+        _spread(group["cost_usd"], dollars),
+        _spread(group["seconds"], "{:.1f}".format),
+        _spread(group["output_words"], number),
+        outputs if group["distinct_outputs"] else "-",
+        str(group["invalid_tool_calls"]),
+    ]
+
+
+def _spread(spread: Json, show: Callable[[float], str]) -> str:
+    if spread["mean"] is None:
+        return "-"
+    mean, least, most = (show(spread[key]) for key in ("mean", "min", "max"))
+    return mean if least == most else f"{mean} ({least}–{most})"
+
+
+def _notes(groups: list[Json]) -> list[str]:
+    cautions: dict[str, list[str]] = {}
+    for group in groups:
+        for caution in group["cautions"]:
+            cautions.setdefault(caution, []).append(group["label"])
+    notes = [f"Means, with ranges. 'vs base' is tokens against {groups[0]['baseline']}."]
+    return notes + [
+        f"Caution, {'every label' if len(labels) == len(groups) > 1 else ', '.join(labels)}: {caution}."
+        for caution, labels in cautions.items()
+    ]
+
+
+def _flat(group: Json) -> Json:
+    flat = {key: group[key] for key in ("label", *_COUNTS)}
+    for figure in analysis.FIGURES:
+        flat |= {f"{figure}_{measure}": value for measure, value in group[figure].items()}
+        flat[f"{figure}_ratio"] = group["ratios"][figure]
+    return flat | {"cautions": "; ".join(group["cautions"])}

@@ -1,0 +1,34 @@
+"""Rows as CSV or Markdown, with stored text kept as text."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from otel_llm.cli.output import safe
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows(map(_cell, row) for row in rows)
+
+
+def print_markdown(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print("|", " | ".join(map(markdown, columns)), "|")
+    print("|" + "---|" * len(columns))
+    for row in rows:
+        print("|", " | ".join(map(markdown, row)), "|")
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", safe(text).replace("\n", " "))
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet runs a cell that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + safe(value)
