@@ -23,6 +23,8 @@ class Exchange:
     size = 0
     tail = b""
     overflow = 0  # bytes received past the limit
+    id = 0  # of its call's span, if it is the first attempt; tracing picks one unless a recording has it
+    link: tuple[int, int] | None = None  # the caller's trace and span, when the call lies in another trace
     site: Any = None  # tracing's note of who is calling
 
     def __init__(

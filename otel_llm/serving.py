@@ -3,9 +3,11 @@
 import asyncio
 import hmac
 import ipaddress
+import logging
 import signal
 import socket
 import ssl
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,9 +47,11 @@ class Address(NamedTuple):
 
     def listen(self) -> socket.socket:
         try:
-            return socket.create_server(
-                self, family=socket.AF_INET6 if ":" in self.host else socket.AF_INET, backlog=2048
-            )
+            family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+            listening = socket.create_server(self, family=family, backlog=2048)
+            # Connections inherit this. asyncio sets it only on sockets that it made; without it, replies wait 40 ms.
+            listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listening
         except OSError as error:
             raise CannotServe(f"cannot listen on {self}: {error.strerror}") from None
 
@@ -88,11 +92,28 @@ class HttpServer(uvicorn.Server):
         options: dict[str, Any] = {"server_header": False, "date_header": False, "proxy_headers": False, "ws": "none"}
         options |= {"ssl_certfile": door.tls_cert, "ssl_keyfile": door.tls_key, "timeout_keep_alive": 120}
         options |= {"timeout_graceful_shutdown": DRAIN_SECONDS, "access_log": False, "log_config": None}
-        super().__init__(uvicorn.Config(app, lifespan="off", **options))
+        super().__init__(uvicorn.Config(app, lifespan="off", interface="asgi3", **options))
+        # That is how the proxy passes on a cut stream.
+        logging.getLogger("uvicorn.error").addFilter(lambda record: "returned without" not in str(record.msg))
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
+
+
+@contextmanager
+def in_background(app: Any) -> Iterator[int]:
+    """Serves on a free loopback port, which it gives, from a thread."""
+    server = HttpServer(app, Door())
+    with Address("127.0.0.1", 0).listen() as listening:
+        thread = threading.Thread(target=lambda: asyncio.run(server.serve([listening])), daemon=True)
+        port = listening.getsockname()[1]
+        thread.start()
+        try:
+            yield port
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 def on_stop_signal(server: HttpServer) -> None:

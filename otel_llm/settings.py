@@ -21,6 +21,8 @@ MAX_COST = "OTEL_LLM_MAX_COST"
 BUDGETS = "OTEL_LLM_BUDGETS"
 ENFORCE = "OTEL_LLM_ENFORCE"
 PARENT = "OTEL_LLM_PARENT"  # the scope that a child process continues; it takes this out of its environment at start
+RECORD = "OTEL_LLM_RECORD"
+LOCAL_SERVER = "OTEL_LLM_LOCAL_SERVER"  # set by `replay` and `run --proxy`; see LocalServer
 HTTP_SPANS = "OTEL_LLM_HTTP_SPANS"
 COMMAND = "OTEL_LLM_COMMAND"  # set by `otel-llm run`; see Command
 CAPTURE_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_CONTENT"
@@ -44,6 +46,16 @@ class Command(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.id}:{self.name}"
+
+
+class LocalServer(NamedTuple):
+    replays: bool
+    port: int
+
+
+def local_server(environ: Mapping[str, str]) -> LocalServer | None:
+    kind, _, port = environ.get(LOCAL_SERVER, "").partition(":")
+    return LocalServer(kind == "replay", int(port)) if port.isdecimal() else None
 
 
 class Otlp(NamedTuple):
@@ -137,6 +149,8 @@ class Settings:
         self.structured = self._choice("OTEL_LLM_MESSAGE_FORMAT", {"structured": True, "json": False}, True)
 
         self.token = self._text("OTEL_LLM_TOKEN") or None
+        self.record = self._read(RECORD, lambda path: os.path.abspath(os.path.expanduser(path)), "a path", None)
+        self.local_server = local_server({LOCAL_SERVER: self._text(LOCAL_SERVER)})
         self.http_spans = self._switch(HTTP_SPANS)
         self.prices: dict[str, dict[str, float]] = self._config_file("OTEL_LLM_PRICES", "PRICES")
 

@@ -63,6 +63,7 @@ class Span(msgspec.Struct, gc=False):
     bodies: Bodies = {}
     context: Any = None  # the application's OpenTelemetry context where the work began, if it has one
     live: Any = None  # the span already started under the application's provider
+    link: tuple[int, int] | None = None  # to a trace and span
 
 
 class Origin(msgspec.Struct, frozen=True):

@@ -97,11 +97,6 @@ def test_run_explains_bad_usage_and_silence():
     assert "no LLM call was seen" in cli("run", "--", "true").stderr
 
 
-def test_the_demo_needs_nothing_and_says_that_it_is_scripted():
-    assert "scripted" in cli("demo").stdout
-    assert cli_json("runs")[0]["calls"] == 52
-
-
 def test_doctor_lists_hooks_and_tries_the_endpoint(receiver):
     report = cli("doctor").stdout
     assert "httpx2" in report and f"{receiver.url}/v1/traces answers" in report

@@ -135,6 +135,14 @@ def test_a_trace_well_above_others_of_its_name_is_flagged():
     assert flags == [[]] * 6 + [["flag above_baseline"]]
 
 
+def test_short_runs_that_finish_first_are_no_baseline_for_those_beside_them():
+    judging, roots = tracker.Tracker(Settings({})), [span("özet", at=0, seconds=10**6) for _ in range(8)]
+    outcomes = feed(
+        judging, *(batch(*(chat(root) for _ in range(2 if n < 7 else 40)), root) for n, root in enumerate(roots))
+    )
+    assert [outcome.flags for outcome in outcomes] == [[]] * 8
+
+
 def test_state_is_bounded_and_evictions_are_counted(monkeypatch):
     monkeypatch.setattr(tracker, "MAX_OPEN_TRACES", 10)
     judging = tracker.Tracker(Settings({}))

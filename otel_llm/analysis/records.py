@@ -132,6 +132,10 @@ class Store:
         """Not remembered, unlike `contents`: for a walk over the whole store."""
         return msgspec.json.decode(self.db.execute("SELECT json FROM content WHERE key = ?", (key,)).get or "null")
 
+    def counts(self) -> tuple[int, int]:
+        """Of runs and of calls."""
+        return self._db.execute("SELECT count(*), coalesce(sum(calls), 0) FROM run").get if self._db else (0, 0)
+
     def close(self) -> None:
         if self._db:
             self._db.close()

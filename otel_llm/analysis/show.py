@@ -138,6 +138,7 @@ def _total(calls: list[StoredSpan], attribute: str) -> float | None:
 def _tree(store: Store, spans: list[StoredSpan], run: Run) -> list[Json]:
     """Every span in reading order, each with its depth. A span whose parent is not ours hangs beneath the run's."""
     numbers, known = call_numbers(spans), {span.id for span in spans}
+    agents = {span.id for span in spans if span.kind == "agent"}
     top = next((span.id for span in spans if span.kind == "run"), None)
     children: dict[str | None, list[StoredSpan]] = defaultdict(list)
     for span in spans:
@@ -150,6 +151,7 @@ def _tree(store: Store, spans: list[StoredSpan], run: Run) -> list[Json]:
         node["offset"] = (span.start_ns - run.start_ns) / 1e9
         node["seconds"] = (span.end_ns - span.start_ns) / 1e9 if span.end_ns else None
         node |= {name: value for name, value in _details(span, _DETAILS).items() if value is not None}
+        node["under_agent"] = span.parent_id in agents
         if A.ERROR_TEXT in span.bodies:
             node["error_text"] = store.body(span, A.ERROR_TEXT)
         nodes.append(node)

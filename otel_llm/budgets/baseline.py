@@ -20,6 +20,7 @@ class PastRun(NamedTuple):
     calls: int
     tokens: int
     agents: frozenset[str]
+    end_ns: int
 
 
 class Ceiling(NamedTuple):

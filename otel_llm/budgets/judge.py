@@ -33,16 +33,14 @@ def log_line(flag: Span) -> str:
 class Judge:
     _hourly = False
 
-    def __init__(
-        self, run_id: str, limits_of: LimitsOf, past: deque[PastRun] | None = None, only: Container[str] | None = None
-    ) -> None:
-        """`past` is the job's history, which this run joins if it ends healthy. `only` names the rules to apply."""
+    def __init__(self, run_id: str, limits_of: LimitsOf, only: Container[str] | None = None) -> None:
+        """`only` names the rules to apply."""
         self.totals = Totals()
         self.limits_of = limits_of
         self.raised: dict[int, str] = {}  # flag's span id to rule
         self._run_id = run_id
         self._only = only
-        self.compare_with(past)
+        self._past: deque[PastRun] | None = None
 
     @classmethod
     def outside_runs(cls, service: str, budgets: Budgets) -> "Judge":
@@ -51,9 +49,13 @@ class Judge:
         judge._hourly = True
         return judge
 
-    def compare_with(self, past: deque[PastRun] | None) -> None:
+    def compare_with(self, past: deque[PastRun], start_ns: int) -> None:
+        """`past` is the job's history, which this run joins if it ends healthy.
+
+        Of runs that go on at once the short ones end first, so only those that ended before this began are a baseline.
+        """
         self._past = past
-        self.totals.compare_with(past or ())
+        self.totals.compare_with([run for run in past if run.end_ns <= start_ns])
 
     def adopt(self, flag: Span) -> bool:
         """Note a flag, wherever it was raised. False if it is known already."""
@@ -80,7 +82,7 @@ class Judge:
 
     def _join_history(self, run: Span, past: deque[PastRun]) -> None:
         if not self.raised and A.ERROR_TYPE not in run.attributes:
-            past.append(PastRun(self.totals.calls, self.totals.tokens, frozenset(self.totals.agents)))
+            past.append(PastRun(self.totals.calls, self.totals.tokens, frozenset(self.totals.agents), run.end_ns))
 
     def flag(self, rule: str, agent: str, finding: Finding, cause: Span) -> list[Span]:
         """The flag's span, as a child of its cause, unless it was raised before."""

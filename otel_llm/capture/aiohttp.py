@@ -8,6 +8,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from otel_llm.capture import detour
 from otel_llm.capture.sending import as_bytes, async_hook, header_pairs, without_encoding
 from otel_llm.diagnostics import internal_error
 from otel_llm.exchange import Exchange
@@ -40,6 +41,9 @@ def _add_middleware(request: Any, session: Any, args: tuple[Any, ...], kwargs: d
 def _read_request(_: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exchange | None:
     request, url = args[0], args[0].url
     if request.method != "POST" or not recorder.wants(url.raw_path):  # redirected
+        return None
+    if port := detour.replay_port():
+        request.url, request.proxy = url.with_scheme("http").with_host("127.0.0.1").with_port(port), None
         return None
     # aiohttp compresses a body only as it writes it.
     headers = without_encoding(header_pairs(request.headers)) if request.compress else header_pairs(request.headers)

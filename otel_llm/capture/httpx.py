@@ -5,7 +5,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from otel_llm.capture import tool_requests
+from otel_llm.capture import detour, tool_requests
 from otel_llm.capture.sending import async_hook, sync_hook, without_encoding
 from otel_llm.exchange import Exchange
 from otel_llm.patching import Patches
@@ -30,6 +30,9 @@ def _read_request(client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         return None
     url = request.url._uri_reference  # the public properties decode each part anew
     if not recorder.wants(url.path):
+        return None
+    if port := detour.replay_port():
+        request.url = request.url.copy_with(scheme="http", host="127.0.0.1", port=port)
         return None
     return Exchange(
         url.host,

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from operator import call
 from typing import Any
 
+from otel_llm.capture import detour
 from otel_llm.diagnostics import internal_error
 from otel_llm.exchange import Exchange, Headers
 from otel_llm.patching import Wrapper
@@ -83,7 +84,11 @@ def _read(read_request: ReadRequest, instance: Any, args: tuple[Any, ...], kwarg
     except Exception as error:
         internal_error("reading a request", error)
         return None
-    return None if exchange is None or recorder.wants(exchange.path) == _sending.get() else exchange
+    if exchange is None or detour.goes_to_our_server(exchange):
+        return None
+    if detour.replay_port():
+        raise RuntimeError(f"otel-llm replay: this client cannot be turned from {exchange.host}; set its base URL")
+    return None if recorder.wants(exchange.path) == _sending.get() else exchange
 
 
 def _tap(tap_response: TapResponse, exchange: Exchange, response: Any) -> Any:

@@ -23,6 +23,9 @@ _COMMANDS = {
     "prune": "Delete runs by age, name or the text that they hold.",
     "check": "Exit 1 if a run is flagged or over the given budgets.",
     "serve": "The processor: take OTLP in, flag runs, serve metrics, pass everything on.",
+    "proxy": "Pass requests on to one upstream, and trace the LLM calls among them.",
+    "import_": "Load recordings and OTLP JSON files into the store.",
+    "replay": "Run a command against a recording, with no provider.",
     "doctor": "Say what is hooked, where spans go, and why there may be none.",
 }
 

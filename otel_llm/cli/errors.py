@@ -17,3 +17,16 @@ def checked_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     if settings.problems:
         raise Failed(*settings.problems, code=2)
     return settings
+
+
+def recording_path(path: str | None) -> str | None:
+    """Absolute, and known to be writable before any call is made."""
+    if path is None:
+        return None
+    from otel_llm.recording.writing import open_recording
+
+    try:
+        os.close(open_recording(path := os.path.abspath(os.path.expanduser(path))))
+    except OSError as error:
+        raise Failed(f"cannot write the recording {path}: {error.strerror}", code=2) from None
+    return path

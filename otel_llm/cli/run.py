@@ -1,8 +1,7 @@
 """`otel-llm run`."""
 
 import os
-import signal
-import subprocess
+import re
 import sys
 import time
 from pathlib import Path
@@ -14,7 +13,8 @@ import otel_llm
 from otel_llm import settings as names
 from otel_llm.analysis.show import flag_messages
 from otel_llm.cli.budget_options import BudgetOptions
-from otel_llm.cli.errors import Failed, checked_settings
+from otel_llm.cli.commands import start, wait_for
+from otel_llm.cli.errors import Failed, checked_settings, recording_path
 from otel_llm.cli.output import console
 from otel_llm.cli.reading import Flag, opened_store
 from otel_llm.cli.show import print_flags, print_headline
@@ -27,6 +27,8 @@ _SUMMARISED = 10
 def run(
     *command: Annotated[str, Parameter(allow_leading_hyphen=True)],
     label: str | None = None,
+    record: str | None = None,
+    proxy: str | None = None,
     budgets: BudgetOptions | None = None,
     enforce: Flag = False,
     http_spans: Flag = False,
@@ -40,6 +42,10 @@ def run(
         The program and its arguments, after `--`.
     label
         A label for its runs.
+    record
+        Also append each attempt to this JSON Lines file.
+    proxy
+        For any language: trace through a proxy to this provider's URL, at which the usual variables are pointed.
     enforce
         Refuse the call that would pass a budget, instead of only flagging it.
     http_spans
@@ -54,13 +60,14 @@ def run(
         names.ENABLED: "true",
         names.COMMAND: str(this),
         names.HTTP_SPANS: "true" if http_spans else None,
+        names.RECORD: recording_path(record),
         names.RUN_LABEL: label,
         names.ENFORCE: "true" if enforce else None,
     }
     environ = (budgets or BudgetOptions()).environment(**given)
     environ[names.STORE] = checked_settings(environ).store_path  # absolute, since the command may change folder
     started = time.time_ns()
-    code = execute(command, environ)
+    code = _through_proxy(command, environ, proxy) if proxy else wait_for(start(command, environ))
     try:
         _summarise(Settings(environ), started, code)
     except Failed as failure:  # the command's exit code matters more
@@ -68,16 +75,20 @@ def run(
     return code
 
 
-def execute(command: tuple[str, ...], environ: dict[str, str]) -> int:
+def _through_proxy(command: tuple[str, ...], environ: dict[str, str], upstream: str) -> int:
+    from otel_llm.proxy.callers import IDLE_SECONDS
+    from otel_llm.proxy.running import base_urls, traced_relay
+    from otel_llm.serving import CannotServe, Door, in_background
+
+    environ.setdefault(names.RUN_LABEL, _name_of(command))
+    os.environ.update({"OTEL_SERVICE_NAME": _name_of(command)} | environ)
+    origin = re.sub(r"(?<=[^/:])/.*", "", upstream)  # the path goes into the variables, as each SDK wants it
     try:
-        child = subprocess.Popen(command, env=environ, close_fds=False)
-    except OSError as error:
-        raise Failed(f"cannot run {command[0]}: {error.strerror}", code=127 if error.errno == 2 else 126) from None
-    # A terminal sends Ctrl-C to the command itself.
-    signal.signal(signal.SIGINT, lambda number, _: None if os.isatty(0) else child.send_signal(number))
-    signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
-    code = child.wait()
-    return code if code >= 0 else 128 - code
+        with traced_relay(origin, Door(), IDLE_SECONDS) as relay, in_background(relay) as port:
+            ours = {names.ENABLED: "false", names.LOCAL_SERVER: f"proxy:{port}"}
+            return wait_for(start(command, environ | ours | base_urls(f"http://127.0.0.1:{port}", upstream)))
+    except CannotServe as error:
+        raise Failed(str(error), code=2) from None
 
 
 def _name_of(command: tuple[str, ...]) -> str:

@@ -175,7 +175,8 @@ def _line(node: Json) -> Text:
 
 
 def _call_line(call: Json) -> Text:
-    line = Text.assemble((f"call {call['call']}" if call["call"] else "embeddings", "green"))
+    agent = plain(f"{call['agent']}  ", "bold") if "agent" in call and not call["under_agent"] else ""
+    line = Text.assemble(agent, (f"call {call['call']}" if call["call"] else "embeddings", "green"))
     if call["call"] and call.get("iteration", call["call"]) != call["call"]:
         line.append(f" (iteration {call['iteration']})", "dim")
     line += plain(

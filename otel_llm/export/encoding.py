@@ -123,6 +123,9 @@ def encode(span: Span, structured: bool) -> bytes:
         _times(0x39, span.start_ns, 0x41, span.end_ns),
         *starmap(attribute, span.attributes.items()),
     ]
+    if span.link:
+        ids = b"\n\x10" + span.link[0].to_bytes(16) + b"\x12\x08" + span.link[1].to_bytes(8)
+        parts.append(field(b"j", ids))
     status = b""
     for name, body in span.bodies.items():
         if name == A.ERROR_TEXT:

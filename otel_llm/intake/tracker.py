@@ -174,7 +174,7 @@ class Tracker:
                 replace(arrival, span=replace(span, kind="run", span_id=own_id, attributes=named, bodies={})),
             )
             if is_fresh:  # only now is it known which job the trace was
-                judge.compare_with(self._history.of(Job(arrival.service, span.name[:256], None)))
+                judge.compare_with(self._history.of(Job(arrival.service, span.name[:256], None)), span.start_ns)
         else:
             judge = None
         if judge:
@@ -213,7 +213,8 @@ class Tracker:
             return self._outside_runs[service]
         if run_id not in state.judges:
             job = Job(service, get(A.RUN_NAME, service), label_group(get(A.RUN_LABEL)))
-            state.judges[run_id] = Judge(run_id, self._budgets.of_run(service, job.name, {}), self._history.of(job))
+            state.judges[run_id] = Judge(run_id, self._budgets.of_run(service, job.name, {}))
+            state.judges[run_id].compare_with(self._history.of(job), arrival.span.start_ns)
         return state.judges[run_id]
 
     def _state(self, trace_id: int, now: float) -> _State:

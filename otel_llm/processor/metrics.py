@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Generic, TypeVar
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.samples import Exemplar
 
@@ -105,7 +105,8 @@ class Metrics:
         self.spans = self.duplicates = self.store_failures = 0
         self.registry = CollectorRegistry()
         self.registry.register(self)
-        ProcessCollector(registry=self.registry)
+        if not list(ProcessCollector(registry=self.registry).collect()):  # it reads /proc, and the alerts need this
+            Gauge("process_start_time_seconds", "When the process started.", registry=self.registry).set(time.time())
 
     def record(self, outcome: Outcome) -> None:
         self.duplicates += outcome.duplicates

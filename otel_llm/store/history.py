@@ -8,7 +8,7 @@ from otel_llm.budgets.baseline import KEPT_RUNS, Job, PastRun, label_group
 from otel_llm.store.database import StoreError, explained, open_for_reading
 
 _HEALTHY_RUNS = """
-SELECT label, calls, coalesce(input_tokens, 0) + coalesce(output_tokens, 0), agents FROM run
+SELECT label, calls, coalesce(input_tokens, 0) + coalesce(output_tokens, 0), agents, latest_ns FROM run
 WHERE service = ? AND name = ? AND state = 'finished' AND calls AND agents IS NOT NULL
   AND NOT EXISTS (SELECT 1 FROM span INDEXED BY flag_by_run WHERE span.run = run.key AND kind = 'flag')
 ORDER BY start_ns DESC LIMIT 2000
@@ -21,5 +21,8 @@ def past_runs(path: str, job: Job) -> list[PastRun]:
             with closing(db):
                 rows = db.execute(_HEALTHY_RUNS, (job.service, job.name)).fetchall()
             alike = [row for row in rows if label_group(row[0]) == job.label_group][:KEPT_RUNS]  # type: ignore[arg-type]
-            return [msgspec.convert((*row[1:3], msgspec.json.decode(str(row[3]))), PastRun) for row in reversed(alike)]
+            return [
+                msgspec.convert((*row[1:3], msgspec.json.decode(str(row[3])), row[4]), PastRun)
+                for row in reversed(alike)
+            ]
     return []

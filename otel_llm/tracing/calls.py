@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from time import time_ns
+from typing import TYPE_CHECKING
 
 from msgspec.structs import astuple
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
@@ -18,6 +19,9 @@ from otel_llm.tracing.position import Run
 from otel_llm.tracing.recorder import Site
 from otel_llm.wire import reading
 from otel_llm.wire.model import Call, Usage
+
+if TYPE_CHECKING:
+    from otel_llm.recording.writing import Recording
 
 RETRY_WINDOW = 60  # seconds that a failed call waits for its next attempt, beyond any Retry-After
 _MAX_RETRY_AFTER = 3600
@@ -43,7 +47,10 @@ class _OpenCall:
 
 
 class Calls:
-    def __init__(self, contents: Contents, prices: Prices, iterations: Iterations) -> None:
+    def __init__(
+        self, contents: Contents, prices: Prices, iterations: Iterations, recording: "Recording | None"
+    ) -> None:
+        self._recording = recording
         self._iterations = iterations
         self._prices = prices
         self._contents = contents
@@ -60,9 +67,11 @@ class Calls:
         self._contents.learn_credentials(exchange)
         if call.incomplete == "too_large":
             lost("responses cut", 1, "a response passed the size limit; only its start and end are recorded")
-        fingerprint = _fingerprint(exchange)
+        exchange.id, fingerprint = exchange.id or ids.span_id(), _fingerprint(exchange)
         opened = self._retried(site, fingerprint, exchange.start_ns) or self._open(exchange, call, fingerprint)
         self._note_attempt(opened, exchange, call)
+        if self._recording:
+            self._recording.add(exchange, call, opened.span)
         if call.failure is None:
             return [self._close(opened)]
         built = [(self._failed_attempt(opened, exchange, call), site.place.run)]
@@ -131,12 +140,12 @@ class Calls:
         attributes = {
             A.OPERATION: call.operation,
             A.PROVIDER: call.provider,
-            A.SERVER_ADDRESS: exchange.host,
-            A.SERVER_PORT: exchange.port,
             A.FINGERPRINT: fingerprint,
             **place.attributes,
             **request.parameters,
         }
+        if exchange.host:  # a public recording has none
+            attributes[A.SERVER_ADDRESS], attributes[A.SERVER_PORT] = exchange.host, exchange.port
         if request.model:
             attributes[A.REQUEST_MODEL] = request.model
         if request.stream:
@@ -157,13 +166,14 @@ class Calls:
             "call",
             name,
             trace_id,
-            ids.span_id(),
+            exchange.id,
             place.parent_id,
             exchange.start_ns,
             0,
             attributes,
             bodies,
             place.context,
+            link=exchange.link,
         )
         opened = _OpenCall(span, site, len(exchange.request_body))
         if call.operation != A.EMBEDDINGS:
@@ -202,7 +212,7 @@ class Calls:
             "attempt",
             "POST",
             of_call.trace_id,
-            ids.span_id(),
+            xxh3_64_intdigest(exchange.id.to_bytes(8)),
             of_call.span_id,
             *times,
             attributes,

@@ -23,7 +23,7 @@ class Destinations:
         self._settings = settings
         self._outbox = outbox
         command_id = settings.command.id if settings.command else None
-        self._origin = Origin(settings.service, f"{ids.trace_id():032x}", settings.label, command_id)
+        self.origin = Origin(settings.service, f"{ids.trace_id():032x}", settings.label, command_id)
         self._store: Writer | None = None
         self._exporter: Exporter | None = None
         self._metrics: ClientMetrics | None = None
@@ -77,7 +77,7 @@ class Destinations:
 
         self._store = self._store or Writer(self._settings)
         try:
-            self._store.write(spans, self._origin)
+            self._store.write(spans, self.origin)
         except StoreError as error:
             lost("spans not stored", sum(1 for span in spans if span.end_ns), str(error))
 

@@ -72,7 +72,7 @@ class Iterations:
         turn.request = attributes[A.FINGERPRINT]
         turn.history = _key(site, messages)
         extended = self._extended(site, messages, attributes.get(A.PREVIOUS_RESPONSE_ID))
-        turn.iteration = attributes[A.ITERATION] = _iteration(site, extended)
+        turn.iteration = attributes.setdefault(A.ITERATION, _iteration(site, extended))  # a recording knows it
         tools_run: list[int] = []
         if site.lane:
             state = _state(site.lane)
@@ -89,7 +89,7 @@ class Iterations:
             before = extended or (latest if latest and latest.request == turn.request else None)
         if before:
             _follow(turn, before, messages, tools_run, attributes)
-        if attributes.get(A.REPEAT_REASON) in A.REASK_REASONS:
+        if attributes.get(A.REPEAT_REASON) in A.REASK_REASONS and A.REASKS not in attributes:
             counter: Any = _state(site.lane) if site.lane else turn
             attributes[A.REASKS] = counter.reasks = counter.reasks + 1
         return turn

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from xxhash import xxh3_64_intdigest
 
@@ -27,14 +28,18 @@ from otel_llm.tracing.repeats import Repeats
 from otel_llm.tracing.scopes import Opened, Scope
 from otel_llm.wire.jsontext import decode
 
+if TYPE_CHECKING:
+    from otel_llm.recording.writing import Recording
+
 
 class Pipeline:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, process_id: str = "") -> None:
         self._service = settings.service
         self._budgets = Budgets(settings)
-        self._contents = Contents(Masker(settings))
+        self._contents = Contents(masker := Masker(settings))
+        self.recording = _recording(settings, masker, process_id)
         self._iterations = Iterations()
-        self._calls = Calls(self._contents, Prices(settings.prices), self._iterations)
+        self._calls = Calls(self._contents, Prices(settings.prices), self._iterations, self.recording)
         self._repeats = Repeats()
         self._history = History(partial(_stored_runs, settings))
         self._settings = settings
@@ -113,10 +118,19 @@ class Pipeline:
     def _judge_of(self, run: Run | None) -> Judge:
         if run and not run.judge:
             job = Job(self._service, run.attributes[A.RUN_NAME], label_group(run.attributes.get(A.RUN_LABEL)))
-            past = self._history.of(job) if uses_store(self._settings) else None
-            run.judge = Judge(run.id, self._budgets.of_run(job.service, job.name, run.limits), past)
+            run.judge = Judge(run.id, self._budgets.of_run(job.service, job.name, run.limits))
+            if uses_store(self._settings):
+                run.judge.compare_with(self._history.of(job), run.start_ns)
         judge: Judge = run.judge if run else self._outside_runs
         return judge
+
+
+def _recording(settings: Settings, masker: Masker, process_id: str) -> "Recording | None":
+    if not settings.record:
+        return None
+    from otel_llm.recording.writing import Recording
+
+    return Recording(settings, masker, process_id)
 
 
 def _announced(flags: list[Span]) -> list[Span]:

@@ -3,6 +3,7 @@
 import sys
 import threading
 from functools import lru_cache
+from time import time_ns
 from typing import Any
 
 from otel_llm import attributes as A
@@ -21,6 +22,7 @@ class Run:
     def __init__(self, identifier: int, name: str, label: str | None, limits: dict[str, float] | None = None) -> None:
         self.id = f"{identifier:032x}"
         self.trace_id = identifier
+        self.start_ns = time_ns()
         self.limits = limits or {}
         self.in_flight: set[object] = set()
         self.admitted: set[object] = set()  # under enforcement: calls that were let through and are not yet counted

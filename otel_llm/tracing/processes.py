@@ -30,15 +30,16 @@ def _hand_over() -> str | None:
     if (scope := current.get()) is None or (run := scope.place.run) is None:
         return None
     run.shared, place = True, scope.place
-    return json.dumps([run.id, run.limits, place.trace_id, place.parent_id, place.attributes])
+    return json.dumps([run.id, run.span_id, run.limits, place.trace_id, place.parent_id, place.attributes])
 
 
 def _take_over(handed: str | None) -> None:
     if not handed:
         return
     try:
-        run_id, limits, trace_id, parent_id, attributes = json.loads(handed)
+        run_id, run_span_id, limits, trace_id, parent_id, attributes = json.loads(handed)
         run = Run(int(run_id, 16), attributes[A.RUN_NAME], attributes.get(A.RUN_LABEL), limits)
+        run.span_id = run_span_id
         scope = Scope(None, "", None, Place(run, trace_id, parent_id, None, attributes), None)
         scope.lane = Lane() if A.AGENT_ROLE in attributes else None
         current.set(scope)

@@ -65,6 +65,9 @@ def _start() -> Worker | None:
     with _starting:
         if _on and not _worker:
             settings = Settings()
+            if settings.local_server and settings.local_server.replays:  # nothing is spent, so nothing is recorded
+                _on = False
+                return None
             if settings.sdk_disabled:
                 _on = False
                 hint = " To stop only CrewAI's telemetry, set CREWAI_DISABLE_TELEMETRY=true instead."

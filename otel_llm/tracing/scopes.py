@@ -69,16 +69,18 @@ class Scope:
         if outer:
             self.lane, self.lanes = outer.lane, outer.lanes
 
-    def start(self) -> "Scope":
+    def start(self, span_id: int = 0) -> "Scope":
         run, trace_id, parent_id, context, handed_down = self.above
         if self.kind:
-            span_id = ids.span_id()
+            span_id = span_id or ids.span_id()
             if provider := ambient.provider():  # here and now, so that the application's spans can be its children
                 self.live, context = _start_live(provider, self, context)
                 started = self.live.get_span_context()
                 if started.is_valid and started.span_id != parent_id:
                     trace_id, span_id = started.trace_id, started.span_id
             self.place = Place(run, trace_id or ids.trace_id(), span_id, context, handed_down)
+            if run and self.kind == "run":
+                run.span_id = span_id
             if self.worker and not self.optional:
                 self.worker.submit(Opened(self))
         return self
@@ -113,7 +115,7 @@ class Scope:
         elif self.kind == "tool":
             self.keep(A.TOOL_RESULT, value)
 
-    def close(self, error: BaseException | None = None) -> None:
+    def close(self, error: BaseException | None = None, *, at_ns: int = 0) -> None:
         if self.end_ns:
             return
         if self.on_close:
@@ -121,7 +123,7 @@ class Scope:
                 error = self.on_close(error)
             except Exception as fault:
                 internal_error("following a framework's ending", fault)
-        self.end_ns = time_ns()
+        self.end_ns = at_ns or time_ns()
         if error is not None and not _ends_normally(error):
             self.error = self.error or describe(error)
         if self.kind == "run" and (run := self.place.run) and (run.in_flight or run.shared):
@@ -142,6 +144,10 @@ def locate(scope: Scope | None, settings: Settings) -> Place:
             if span and span.trace_id == place.trace_id:
                 return Place(place.run, place.trace_id, span.span_id, context, place.attributes)
         return place
+    return place_outside_scopes(context, settings)
+
+
+def place_outside_scopes(context: Any, settings: Settings) -> Place:
     if (span := ambient.span_in(context)) and not ambient.is_lone_llm_span(context):
         run = run_of_trace(span.trace_id, settings.service, settings.label)
         return Place(run, span.trace_id, span.span_id, context, run.attributes)

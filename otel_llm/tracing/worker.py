@@ -144,6 +144,8 @@ class Worker:
                     if not waiting:
                         self._ready += pipeline.close_overdue(self.in_flight, everything=final)
                     spans, self._ready = self._ready, []
+                    if pipeline.recording:
+                        pipeline.recording.write()
                 assert self._stages
                 destinations = self._stages[1]
                 for_provider = destinations.send(spans)
@@ -170,4 +172,5 @@ class Worker:
         from otel_llm.tracing.destinations import Destinations
         from otel_llm.tracing.pipeline import Pipeline
 
-        return Pipeline(self.settings), Destinations(self.settings, self._outbox)
+        destinations = Destinations(self.settings, self._outbox)
+        return Pipeline(self.settings, destinations.origin.process_id), destinations

@@ -93,6 +93,10 @@ def response_body(exchange: Exchange) -> tuple[bytes, Any]:
     return body, None
 
 
+def is_stream(body: bytes) -> bool:
+    return any(framing.matches(body) for framing in _FRAMINGS)
+
+
 @cache
 def _defined_in(module: str) -> Api | Chooser:
     defined: Api | Chooser = import_module(f"otel_llm.wire.{module}").API

@@ -58,11 +58,14 @@ def test_no_call_is_missing_under_another_provider(receiver, way):
     assert {call.parent for call in calls} == {agent.id for agent in agents}
 
 
-def test_with_no_endpoint_saw_prints_what_the_agent_saw(model):
+def test_with_no_endpoint_saw_prints_what_the_agent_saw_and_find_names_the_analyst(model):
     execute(sys.executable, CREW, OTEL_LLM_ENABLED="true")
     arguments = ("saw", "last", "--agent", complaints.ANALYST.role, "--call", "3")
     assert complaints.THREAT in cli(*arguments).stdout
     assert texts(cli_json(*arguments)["input"]) == [m["content"] for m in model.log[2].request["messages"][:2]]
+    assert cli_json("find", "SPK", "--run", "last")["lost_at"] == {"agent": complaints.ANALYST.role, "iteration": 21}
+    assert f"{complaints.COMPLIANCE.role}: " in (shown := cli("show").stdout)
+    assert shown.count("saw none of what sikayet_oku returned") == 2
 
 
 def test_with_an_endpoint_and_no_content_variable_no_body_is_exported(receiver):

@@ -17,7 +17,7 @@ from otel_llm.demo.model import Answer, Http, calls_tool, text_of, tool_results
 from tests.openai2 import test_strands
 from tests.support.chat import in_turn, rules
 from tests.support.contract import Contract, ara, searches, served_by_agent, spent_by_agent
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, cli_json
 
 
 def agent(role="Uyum uzmani", tools=(), **options):
@@ -231,6 +231,9 @@ def test_a_crew_that_usually_makes_38_calls_is_flagged_on_its_way_to_52(model, t
     build_crew(model.url, strict=True).kickoff()
     (flag,), run = traced("flag above_baseline"), traced("invoke_workflow")[-1]
     assert (flag["otel_llm.flag.observed"], run["otel_llm.run.calls"]) == (48, 52)
+    retries = cli_json("show")["retries"]
+    assert (retries["reasks"], retries["calls"]) == (3, 14)
+    assert retries["tokens"] == sum(served.input_tokens + served.output_tokens for served in model.log[-14:])
 
 
 def test_an_unknown_version_switches_only_the_adapter_off(model, receiver, monkeypatch, said):

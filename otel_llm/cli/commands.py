@@ -1,0 +1,26 @@
+"""Running the user's command as a shell would."""
+
+import os
+import signal
+import subprocess
+
+from otel_llm import settings as names
+from otel_llm.cli.errors import Failed
+
+
+def start(command: tuple[str, ...], environ: dict[str, str]) -> subprocess.Popen[bytes]:
+    if names.LOCAL_SERVER in environ:  # that server is not to be reached through the user's own proxy
+        exempt = ",".join(filter(None, (environ.get("no_proxy") or environ.get("NO_PROXY"), "127.0.0.1")))
+        environ = environ | {"no_proxy": exempt, "NO_PROXY": exempt}
+    try:
+        return subprocess.Popen(command, env=environ, close_fds=False)
+    except OSError as error:
+        raise Failed(f"cannot run {command[0]}: {error.strerror}", code=127 if error.errno == 2 else 126) from None
+
+
+def wait_for(child: subprocess.Popen[bytes]) -> int:
+    # A terminal sends Ctrl-C to the command itself.
+    signal.signal(signal.SIGINT, lambda number, _: None if os.isatty(0) else child.send_signal(number))
+    signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
+    code = child.wait()
+    return code if code >= 0 else 128 - code

@@ -1,0 +1,147 @@
+"""Appending attempts to a recording."""
+
+import base64
+import copy
+import os
+import stat
+from typing import Any
+
+import msgspec
+
+from otel_llm import attributes as A
+from otel_llm.diagnostics import lost
+from otel_llm.exchange import Exchange
+from otel_llm.recording import VERSION
+from otel_llm.settings import Settings
+from otel_llm.spans import Span
+from otel_llm.tracing.masking import Masker
+from otel_llm.wire import reading
+from otel_llm.wire.jsontext import decode, leniently
+from otel_llm.wire.model import Call
+
+# What an import cannot work out again from the bytes.
+KEPT_ATTRIBUTES = (
+    *(A.RUN_ID, A.RUN_NAME, A.FRAMEWORK, A.AGENT_ROLE, A.TASK_NAME, A.MAX_ITER, A.MAX_ITER_SOURCE),
+    *(A.ITERATION, A.REPEAT_REASON, A.REASKS, A.CUT_OFF, A.CUT_OFF_LIMIT),
+)
+
+
+def open_recording(path: str) -> int:
+    """For appending, and for its owner alone. A line that a crash left unfinished is ended first."""
+    file = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+    try:
+        if stat.S_ISREG((status := os.fstat(file)).st_mode):
+            os.chmod(path, 0o600)
+            if status.st_size and os.lseek(file, -1, os.SEEK_END) >= 0 and os.read(file, 1) != b"\n":
+                os.write(file, b"\n")
+    except OSError:
+        os.close(file)
+        raise
+    return file
+
+
+class Recording:
+    def __init__(self, settings: Settings, masker: Masker, process_id: str) -> None:
+        assert settings.record
+        self._path = settings.record
+        self._settings = settings
+        self._masker = masker
+        self._process_id = process_id
+        self._lines: list[bytes] = []
+
+    def add(self, exchange: Exchange, call: Call, span: Span) -> None:
+        get, usage, run = span.attributes.get, call.response.usage, exchange.site.place.run
+        ours = {
+            "version": VERSION,
+            "service": self._settings.service,
+            "process_id": self._process_id,
+            "trace_id": f"{span.trace_id:032x}",
+            "run_span_id": f"{run.span_id:016x}" if run else None,
+            "host": exchange.host,
+            "port": exchange.port,
+            "path": self._masked(exchange.path),
+            "input_tokens": usage.input,
+            "output_tokens": usage.output,
+            "first_chunk_s": call.first_output_ns and (call.first_output_ns - exchange.start_ns) / 1e9,
+            "ending": exchange.ending,
+            "error_type": exchange.error_type,
+            "pii_masked": self._settings.redact_pii,
+            "attributes": {name: span.attributes[name] for name in KEPT_ATTRIBUTES if name in span.attributes},
+        }
+        request, response = (
+            self._bodies(exchange, ours) if self._settings.store_bodies else _counts_only(call, span, ours)
+        )
+        line = {
+            "id": f"{exchange.id:016x}",
+            "ts": exchange.end_ns / 1e9,
+            "framework": get(A.FRAMEWORK),
+            "run_label": get(A.RUN_LABEL, self._settings.label),
+            "status": exchange.status,
+            "elapsed_s": (exchange.end_ns - exchange.start_ns) / 1e9,
+            "request": request,
+            "response": response,
+            "otel_llm": ours,
+        }
+        self._lines.append(msgspec.json.encode(line) + b"\n")
+
+    def write(self) -> None:
+        """Each line in one write, so that several processes can share the file."""
+        lines, self._lines = self._lines[::-1], []
+        if not lines:
+            return
+        try:
+            with open(open_recording(self._path), "wb", buffering=0) as file:
+                while lines:
+                    if file.write(lines[-1]) < len(lines[-1]):
+                        raise OSError(0, "the disk is full")
+                    lines.pop()
+        except OSError as error:
+            lost("attempts not recorded", len(lines), f"cannot write the recording {self._path}: {error.strerror}")
+
+    def _masked(self, value: Any) -> Any:
+        return self._masker.content(value).value
+
+    def _bodies(self, exchange: Exchange, ours: dict[str, Any]) -> tuple[Any, Any]:
+        sent = reading.request_bytes(exchange)
+        request = self._masked(leniently(decode, sent)) if sent else None
+        if not exchange.status:
+            return request, {"proxy_error": self._masked(f"{exchange.error_type}: {exchange.error_text}")}
+        raw, plain = reading.response_body(exchange)
+        # Of the headers, only those that a replay needs; Bedrock reports usage in its own.
+        headers = (
+            (name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in exchange.response_headers
+        )
+        ours["headers"] = {
+            name: value for name, value in headers if name == "content-type" or name.endswith("-token-count")
+        }
+        if plain is None:
+            return request, {"_raw": self._masked(raw.decode(errors="replace"))}
+        response = self._masked(plain)
+        if reading.is_stream(raw):
+            ours |= self._stream(exchange, raw, response, response is not plain)
+        return request, response
+
+    def _stream(self, exchange: Exchange, raw: bytes, response: Any, was_masked: bool) -> dict[str, Any]:
+        """The raw stream, unless a secret in it is split between events, where it cannot be masked."""
+        try:
+            text = self._masked(raw.decode())
+        except UnicodeDecodeError:
+            return {"stream": None} if was_masked else {"stream_base64": base64.b64encode(raw).decode()}
+        if was_masked:
+            again = copy.copy(exchange)
+            again.chunks, again.response_headers = [text.encode()], ()
+            if reading.response_body(again)[1] != response:
+                return {"stream": None}
+        return {"stream": text}
+
+
+def _counts_only(call: Call, span: Span, ours: dict[str, Any]) -> tuple[Any, Any]:
+    """With the content gate shut: the smallest exchange that still imports with the right counts."""
+    usage = {"prompt_tokens": call.response.usage.input, "completion_tokens": call.response.usage.output}
+    request = {"model": call.request.model, "user": span.attributes[A.FINGERPRINT]}
+    ours["bodies"] = False
+    if call.operation == A.EMBEDDINGS:
+        ours["path"] = "/v1/embeddings"
+        return request | {"input": ""}, {"object": "list", "data": [], "usage": usage}
+    ours["path"] = "/v1/chat/completions"
+    return request | {"messages": []}, {"model": call.response.model, "choices": [], "usage": usage}
