@@ -1,0 +1,38 @@
+"""`otel-llm ui`."""
+
+import asyncio
+import socket
+
+from otel_llm.cli.errors import Failed, checked_settings
+from otel_llm.cli.reading import opened_store
+from otel_llm.serving import Address, CannotServe, Door, HttpServer, on_stop_signal
+from otel_llm.web.app import web_app
+
+
+def ui(*, listen: str = "127.0.0.1:4380") -> None:
+    """Browse runs on a local web page.
+
+    Parameters
+    ----------
+    listen
+        Where to serve the page: HOST:PORT, on loopback. Port 0 takes any free one.
+    """
+    with opened_store() as store:  # a file that is no store is refused now, not on the page
+        store.close()
+    try:
+        address = Address.parse(listen)
+        if not address.is_loopback:
+            raise CannotServe(
+                f"{address} is not loopback, and the page shows prompts to whoever reaches it; "
+                "from another machine, forward the port with ssh -L"
+            )
+        listening = address.listen()
+    except CannotServe as error:
+        raise Failed(str(error), code=2) from None
+    asyncio.run(_serve(Address(address.host, listening.getsockname()[1]), listening))
+
+
+async def _serve(address: Address, listening: socket.socket) -> None:
+    on_stop_signal(server := HttpServer(web_app(checked_settings()), Door()))
+    print(f"otel-llm: the page is at http://{address}/ (Ctrl-C stops it)", flush=True)
+    await server.serve([listening])

@@ -1,0 +1,88 @@
+// Sources on the left, agents on the right, and between them ribbons as wide as the share of the agent's input.
+
+import { h } from "../dom.js";
+import { clipped, percent, sourceName, who } from "../format.js";
+
+const [WIDTH, LEFT, RIGHT, NODE] = [1100, 250, 760, 12];
+const [BAR, GAP, LEAST] = [104, 30, 30];
+const SOURCES_AN_AGENT = 5;
+const CAPTIONS = { input: "what the run began with", tool: "tool results", agent: "answers, handed on" };
+
+const idOf = ({ kind, name }) => `${kind} ${name}`;
+const isOwn = (source, agent) => source.kind === "agent" && source.name === agent;
+// Every agent has instructions and its own history; ribbons for those would hide the ones that differ.
+const isMaterial = (source, agent) => source.kind !== "instructions" && !isOwn(source, agent);
+
+export const kindOf = (source, agent) => `from-${isOwn(source, agent) ? "own" : source.kind}`;
+
+export function ribbons(flows) {
+  const { sources, links } = connect(flows);
+  const needed = sources.reduce((sum, source) => sum + Math.max(source.size, LEAST) + GAP / 2, 0);
+  const height = Math.max(needed, flows.length * (BAR + GAP));
+  const spare = (height - needed) / (sources.length || 1) + GAP / 2;
+  let y = spare / 2;
+  for (const source of sources) {
+    source.top = source.next = y + Math.max(LEAST - source.size, 0) / 2;
+    y += Math.max(source.size, LEAST) + spare;
+  }
+  const topOf = (row) => ((row + 0.5) * height) / flows.length - BAR / 2;
+  const drawn = flows.map((flow, row) => reader(flow, topOf(row), links[row]));
+  return h("div.scrolls", h("svg.ribbons", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": "Where each agent’s input came from; the table below has the figures" },
+    drawn.map(({ bands }) => bands), drawn.map(({ rest }) => rest), sources.map(sourceNode)));
+}
+
+/** The sources in order of first use, which keeps ribbons from crossing, and each agent's links to them. */
+function connect(flows) {
+  const sources = new Map();
+  const nodeOf = (source) => sources.get(idOf(source)) ?? sources.set(idOf(source), { ...source, size: 0, order: sources.size }).get(idOf(source));
+  const links = flows.map(({ agent, sources: own, unseen }) => {
+    const chosen = own.filter((source) => isMaterial(source, agent)).slice(0, SOURCES_AN_AGENT);
+    const seen = chosen.sort((a, b) => (a.kind === "tool") - (b.kind === "tool")).map((source) => {
+      const link = { node: nodeOf(source), share: source.share, size: Math.max(source.share * BAR, 1) };
+      link.node.size += link.size;
+      return link;
+    });
+    return { seen: seen.sort((a, b) => a.node.order - b.node.order), unseen: unseen.map(nodeOf) };
+  });
+  return { sources: [...sources.values()], links };
+}
+
+function curve(from, to, end = RIGHT) {
+  const middle = (LEFT + end) / 2;
+  return `M${LEFT + NODE},${from} C${middle},${from} ${middle},${to} ${end},${to}`;
+}
+
+function reader({ agent, sources }, top, { seen, unseen }) {
+  const [bands, rest] = [[], []];
+  let y = top;
+  rest.push(h("rect.from-instructions", { x: RIGHT, y, width: NODE, height: BAR }));
+  for (const { node, share, size } of seen) {
+    const path = curve(node.next + size / 2, y + size / 2);
+    bands.push(h("path.band", { class: kindOf(node), d: path, "stroke-width": size }, h("title", `${who(agent)}: ${percent(share)} ${sourceName(node)}`)));
+    rest.push(h("rect", { class: kindOf(node), x: RIGHT, y, width: NODE, height: size }));
+    if (size >= 13) rest.push(h("text.share", { x: RIGHT - 8, y: y + size / 2 + 4 }, percent(share)));
+    node.next += size;
+    y += size;
+  }
+  const [end, level] = [RIGHT - 26, top + BAR - 10];
+  for (const node of unseen) bands.push(h("path.missing", { d: curve(node.top + node.size, level, end) }));
+  if (unseen.length) rest.push(h("circle.stop", { cx: end, cy: level, r: 10 }), h("path.cross", { d: `M${end - 4},${level - 4} l8,8 m0,-8 l-8,8` }));
+  const x = RIGHT + NODE + 12;
+  rest.push(
+    label("name", x, top + 15, who(agent), 34),
+    sources.slice(0, 3).map((source, at) => label("detail", x, top + 36 + 18 * at, `${percent(source.share)} ${sourceName(source, agent)}`, 46)),
+    unseen.length > 0 && label("unseen", x, level + 5, `saw none of ${unseen.map((node) => sourceName(node)).join(" or ")}`, 44),
+  );
+  return { bands, rest };
+}
+
+function sourceNode(source) {
+  const middle = source.top + source.size / 2;
+  const name = source.kind === "input" ? "Input" : source.kind === "tool" ? (source.name ?? "tools") : who(source.name);
+  return h("g.source",
+    h("rect", { class: kindOf(source), x: LEFT, y: source.top, width: NODE, height: Math.max(source.size, 2) }),
+    label("name", LEFT - 12, middle - 2, name, 26),
+    label("detail", LEFT - 12, middle + 14, CAPTIONS[source.kind], 30));
+}
+
+const label = (kind, x, y, text, most) => h("text", { class: kind, x, y }, clipped(text, most), text.length > most && h("title", text));

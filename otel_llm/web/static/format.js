@@ -1,0 +1,59 @@
+// Numbers, times and names as words.
+
+const NONE = "–";
+const whole = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+const tenths = new Intl.NumberFormat("en-US", { maximumFractionDigits: 1 });
+const moments = new Intl.DateTimeFormat("en-US", {
+  month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23",
+});
+const REASONS = {
+  guardrail: "asked again: guardrail",
+  invalid_output: "asked again: invalid output",
+  empty_reply: "asked again: empty reply",
+  forced_answer: "forced final answer",
+};
+
+export const number = (value) => (value == null ? NONE : whole.format(value));
+export const decimal = (value) => (value == null ? NONE : tenths.format(value));
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const moment = (seconds) => moments.format(seconds * 1000);
+export const who = (agent) => agent ?? "(no agent)";
+export const callName = (call) => `${who(call.agent)}, call ${call.call}`;
+export const tokensOf = (spent) => (spent.input_tokens ?? 0) + (spent.output_tokens ?? 0);
+export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?]$/.test(text) ? "" : "."}`;
+export const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1).toWellFormed()}…` : text);
+export const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
+
+export function percent(share) {
+  if (share == null) return NONE;
+  return share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
+}
+
+export function dollars(value) {
+  if (value == null) return NONE;
+  if (value > 0 && value < 0.0001) return "<$0.0001";
+  return `$${value.toFixed(value >= 1 ? 2 : 4)}`;
+}
+
+export function duration(seconds) {
+  if (seconds == null) return NONE;
+  if (seconds < 1) return `${(seconds < 0.01 ? decimal : number)(seconds * 1000)} ms`;
+  if (seconds < 120) return `${decimal(seconds)} s`;
+  return seconds < 7200 ? `${decimal(seconds / 60)} min` : `${decimal(seconds / 3600)} h`;
+}
+
+/** Why a call took more than one clean try. */
+export function retryNotes(call) {
+  return [
+    call.attempts > 1 && counted(call.attempts, "attempt"),
+    REASONS[call.repeat_reason],
+    call.incomplete && `response ${call.incomplete}`,
+  ].filter(Boolean);
+}
+
+/** Where some of an agent's input came from. */
+export function sourceName({ kind, name }, reader) {
+  if (kind === "agent") return name === reader ? "its own answers" : `${who(name)}’s answers`;
+  if (kind === "tool") return `what ${name ?? "tools"} returned`;
+  return kind === "input" ? "the run’s input" : "instructions";
+}

@@ -1,0 +1,116 @@
+// Shows the view that the URL names, and keeps it current.
+
+import { h, patch } from "./dom.js";
+import { onKey } from "./keys.js";
+import { watch } from "./live.js";
+import { parameters, url } from "./urls.js";
+import * as call from "./views/call.js";
+import * as compare from "./views/compare.js";
+import * as diff from "./views/diff.js";
+import * as find from "./views/find.js";
+import * as flow from "./views/flow.js";
+import { problem } from "./views/problem.js";
+import * as run from "./views/run.js";
+import * as runs from "./views/runs.js";
+
+// Path, the API's question, and the view: `render(data, asked)`, and `form(asked)` if a mistake can be mended there.
+const ROUTES = [
+  [/^\/$/, "runs", runs],
+  [/^\/runs\/(?<run>[^/]+)$/, "run", run],
+  [/^\/runs\/(?<run>[^/]+)\/flow$/, "run", flow],
+  [/^\/runs\/(?<run>[^/]+)\/calls\/(?<call>[^/]+)$/, "call", call],
+  [/^(?:\/runs\/(?<run>[^/]+))?\/find$/, "find", find],
+  [/^\/compare$/, "compare", compare],
+  [/^\/diff$/, "diff", diff],
+];
+
+const main = document.getElementById("view");
+let watching, shown;
+
+function route() {
+  for (const [pattern, question, view] of ROUTES) {
+    const match = pattern.exec(location.pathname);
+    if (!match) continue;
+    const named = Object.entries(match.groups ?? {}).filter(([, value]) => value);
+    try {
+      const decoded = named.map(([name, value]) => [name, decodeURIComponent(value)]);
+      return { question, view, asked: { ...parameters(), ...Object.fromEntries(decoded) } };
+    } catch {
+      return null;
+    }
+  }
+  return null;
+}
+
+/** `place` is the scroll position and the focused control to take up once the view is drawn. */
+function show(place) {
+  watching?.abort();
+  watching = new AbortController();
+  shown = location.pathname + location.search;
+  markSection();
+  const draw = (content) => {
+    const fresh = h("div", content);
+    if (place) main.replaceChildren(...fresh.childNodes);
+    else patch(main, fresh);
+    main.removeAttribute("aria-busy");
+    document.title = `${main.querySelector("h1").textContent} · otel-llm`;
+    if (place) takeUp(place);
+    place = null;
+  };
+  const { question, view, asked } = route() ?? {};
+  if (!view) return draw(problem({ problem: "there is no such page" }));
+  main.setAttribute("aria-busy", "true");
+  watch(url(`/api/${question}`, asked), { once: asked.regex, signal: watching.signal }, (data) =>
+    draw(data.problem ? problem(data, view.form?.(asked)) : view.render(data, asked)),
+  );
+}
+
+function markSection() {
+  const section = location.pathname.startsWith("/runs/") ? "/" : location.pathname;
+  for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.pathname === section ? "page" : null;
+}
+
+const controlName = (element) =>
+  element.getAttribute("name") ?? element.dataset.control ?? element.getAttribute("href") ?? element.getAttribute("type");
+
+const currentPlace = () => ({
+  scroll: scrollY,
+  focus: main.contains(document.activeElement) ? controlName(document.activeElement) : null,
+});
+
+function takeUp({ scroll, focus, isFirst }) {
+  const controls = focus ? [...main.querySelectorAll("a, input, select, button")] : [];
+  const control = main.querySelector("[autofocus]") ?? controls.find((each) => controlName(each) === focus);
+  if (control || !isFirst) (control ?? main).focus({ preventScroll: true });
+  scrollTo(0, scroll ?? 0);
+  if (scroll == null) main.querySelector(".sought mark")?.scrollIntoView({ block: "nearest" });
+}
+
+const remember = () => history.replaceState(currentPlace(), "");
+
+function go(address) {
+  const place = currentPlace();
+  const isSameView = new URL(address, location).pathname === location.pathname;
+  remember();
+  if (address !== shown) history.pushState(null, "", address);
+  show(isSameView ? place : { focus: document.activeElement.dataset.control });
+}
+
+addEventListener("click", (event) => {
+  const address = event.target.closest("a")?.getAttribute("href");
+  if (!address || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  if (address === "#view") main.focus();
+  else go(address);
+});
+addEventListener("submit", (event) => {
+  event.preventDefault();
+  go(url(event.target.getAttribute("action"), Object.fromEntries(new FormData(event.target))));
+});
+addEventListener("change", ({ target }) => target.matches("[data-submits]") && target.form.requestSubmit());
+addEventListener("keydown", onKey);
+addEventListener("scrollend", () => !main.ariaBusy && remember());
+addEventListener("beforeunload", remember);
+addEventListener("popstate", () => show(history.state ?? {}));
+history.scrollRestoration = "manual";
+show({ ...history.state, isFirst: true });

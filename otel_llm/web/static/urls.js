@@ -1,0 +1,11 @@
+// Every view's address. All that a view shows follows from its URL.
+
+export function url(path, parameters = {}) {
+  const query = String(new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)));
+  return query ? `${path}?${query}` : path;
+}
+
+export const parameters = () => Object.fromEntries(new URLSearchParams(location.search));
+export const here = (changes) => url(location.pathname, { ...parameters(), ...changes });
+export const runUrl = (id, rest = "") => `/runs/${encodeURIComponent(id)}${rest}`;
+export const callUrl = (run, call, asked) => url(runUrl(run, `/calls/${encodeURIComponent(call)}`), asked);

@@ -1,0 +1,66 @@
+// Runs grouped by label.
+
+import { spread } from "../charts/spread.js";
+import { h } from "../dom.js";
+import { counted, decimal, dollars, duration, largest, number } from "../format.js";
+import { badge, card, choice, field, legend, notice, paged, submit, table } from "../parts.js";
+import { runUrl, url } from "../urls.js";
+
+const FIGURES = [
+  ["calls", "Calls", decimal],
+  ["total_tokens", "Tokens", number],
+  ["cost_usd", "Cost", dollars],
+  ["seconds", "Time", duration],
+  ["output_words", "Words out", number],
+];
+
+export const form = (asked, groups = []) =>
+  h("form.filters", { action: "/compare" },
+    field("Labels", { name: "labels", value: asked.labels, placeholder: "all, or crewai__*, plain", size: 28 }),
+    groups.length > 0 && choice("Baseline", "baseline", groups.map(({ label }) => [label, label]), groups[0].baseline),
+    submit("Compare"));
+
+export function render({ groups }, asked) {
+  const baseline = groups.find((group) => group.label === group.baseline);
+  const scales = FIGURES.map(([figure]) => largest(groups.map((group) => group[figure].max)));
+  const [shown, pages] = paged(groups, "page", asked, 50);
+  const rows = shown.map((group) => ({
+    key: group.label,
+    cells: [
+      name(group, baseline),
+      ...FIGURES.map(([figure, , format], at) =>
+        spread(group[figure], { scale: scales[at], ratio: group.ratios[figure], isBaseline: group === baseline, format })),
+      outcome(group),
+    ],
+  }));
+  return [
+    h("h1", "Compare"),
+    form(asked, groups),
+    h("div", cautions(groups)),
+    card("By label", legend(["new", "mean"], ["line", "least to most"], ["none", `ratios are against ${baseline.label}`]),
+      table(["Label", ...FIGURES.map(([, title]) => title), "Outputs"], rows), pages),
+  ];
+}
+
+function name(group, baseline) {
+  const [newest, base] = [group, baseline].map(({ run_ids: ids }) => ids.at(-1));
+  return [
+    h("a.run", { href: runUrl(newest), title: "Its newest run" }, h("strong", group.label)),
+    h("div.muted.nowrap", `${counted(group.runs, "run")} · `,
+      group === baseline ? "baseline" : h("a", { href: url("/diff", { a: base.slice(0, 12), b: newest.slice(0, 12) }), title: "Its newest run against the baseline’s" }, "diff")),
+  ];
+}
+
+const outcome = (group) => [
+  group.distinct_outputs > 0 && badge(group.identical_outputs ? "identical" : `${group.distinct_outputs} distinct`),
+  group.invalid_tool_calls > 0 && badge(counted(group.invalid_tool_calls, "bad tool call"), "warn"),
+  group.flagged_runs > 0 && badge(`⚑ ${group.flagged_runs} flagged`, "bad"),
+];
+
+function cautions(groups) {
+  const all = groups.flatMap(({ label, cautions }) => cautions.map((caution) => ({ label, caution })));
+  return [...Map.groupBy(all, ({ caution }) => caution)].map(([caution, cases]) => {
+    const labels = cases.length === groups.length && groups.length > 1 ? "every label" : cases.map(({ label }) => label).join(", ");
+    return notice("warn", h("strong", "Caution"), `, ${labels}: ${caution}.`);
+  });
+}

@@ -1,0 +1,45 @@
+// Two runs side by side, down to the first lines that differ.
+
+import { h } from "../dom.js";
+import { dollars, duration, number, who } from "../format.js";
+import { card, field, note, notice, runBadges, runLink, submit, table } from "../parts.js";
+import { callUrl } from "../urls.js";
+
+const FIGURES = [
+  ["calls", "Calls", number],
+  ["attempts", "Attempts", number],
+  ["input_tokens", "Input tokens", number],
+  ["output_tokens", "Output tokens", number],
+  ["cost_usd", "Cost", dollars],
+  ["seconds", "Time", duration],
+];
+const PLACES = { input: "input message", tools: "offered tool", output: "answer" };
+const SIDES = { "-": "removed", "+": "added", "@": "muted" };
+
+export const form = ({ a, b }) =>
+  h("form.filters", { action: "/diff" },
+    field("Run A", { name: "a", value: a, autofocus: !a, placeholder: "id, label or last" }),
+    field("Run B", { name: "b", value: b, autofocus: Boolean(a) && !b, placeholder: "id, label or last" }),
+    submit("Diff"));
+
+export function render({ runs, first_difference: found, note: why }, asked) {
+  const top = [h("h1", "Diff"), form(asked)];
+  if (!runs) return [top, h("p.muted", "Name two runs to see their totals, and the first call and message that differ.")];
+  const rows = runs.map((run, at) => ({
+    cells: [h("strong", "AB"[at]), [runLink(run), " ", h("span.muted", run.label), " ", runBadges(run)], ...FIGURES.map(([key, , format]) => format(run[key]))],
+  }));
+  const ratios = FIGURES.map(([key]) => (runs[0][key] && runs[1][key] != null ? `${(runs[1][key] / runs[0][key]).toFixed(2)}×` : "–"));
+  return [
+    top,
+    card("Totals", null, table(["", "Run", ...FIGURES.map(([, title]) => `>${title}`)], [...rows, { tone: "group", cells: ["", "B against A", ...ratios] }])),
+    found ? difference(found, runs) : note(why) || notice("good", "Every call saw and answered the same in both runs."),
+  ];
+}
+
+function difference({ call, calls, what, message, role, lines }, runs) {
+  const where = what === "missing" ? `only run ${calls[0] ? "A" : "B"} made it` : what === "model" ? "the model" : `${PLACES[what]} ${message}${role ? ` (${role})` : ""}`;
+  const links = calls.map((each, at) => each && h("a.button", { href: callUrl(runs[at].id, each.id) }, `Open in ${"AB"[at]}: ${who(each.agent)}`));
+  return card("First difference", links,
+    h("p", h("strong", `Call ${call} of the run`), `: ${where}.`),
+    lines.length > 0 && h("div.text.lines", lines.map((line) => h("div", { class: SIDES[line[0]] }, line))));
+}

@@ -1,0 +1,65 @@
+// One run: its totals, its timeline, who spent what, and what was sent again.
+
+import { timeline } from "../charts/timeline.js";
+import { h } from "../dom.js";
+import { counted, dollars, duration, largest, number, percent, sentence, tokensOf, who } from "../format.js";
+import { card, meter, note, notice, paged, runHeader, switcher, table, tiles } from "../parts.js";
+import { steps } from "./steps.js";
+
+export function render(run, asked) {
+  return [
+    runHeader(run, "Timeline"),
+    h("div", run.flag_messages.map(flag), note(run.note)),
+    totals(run),
+    card("Timeline by agent", switcher("axis", asked.axis, [["", "Call by call"], ["time", "By time"]]), timeline(run, asked.axis !== "time")),
+    h("div.pair", spending(run, asked), repeats(run)),
+    steps(run, asked),
+  ];
+}
+
+const flag = ({ rule, message }) => notice("bad", h("strong", `⚑ ${rule}`), " ", sentence(message ?? "raised"));
+
+function totals(run) {
+  const { reasks, failed_attempts: failed, tokens, cost_usd: cost } = run.retries;
+  const retries = [
+    failed > 0 && counted(failed, "failed attempt"),
+    reasks > 0 && `asked again ${counted(reasks, "time")}: ${number(tokens)} tokens, ${dollars(cost)}`,
+  ];
+  return tiles(
+    ["Calls", number(run.calls), counted(run.attempts, "attempt")],
+    ["Input tokens", number(run.input_tokens), `${number(run.output_tokens)} output`],
+    ["Repeated input", percent(run.repeated_share), "an estimate"],
+    ["Cost", dollars(run.cost_usd), run.partial && "a usage or price is missing"],
+    ["Time", duration(run.seconds), run.state === "unfinished" && "so far"],
+    ["Retries", number(reasks + failed), retries.filter(Boolean).join("; ")],
+  );
+}
+
+function spending(run, asked) {
+  const most = largest(run.tasks.map(tokensOf)) || 1;
+  const [tasks, pages] = paged(run.tasks.toSorted((a, b) => tokensOf(b) - tokensOf(a)), "spenders", asked, 10);
+  const rows = tasks.map((task) => {
+    const repeated = task.repeated_tokens ?? 0;
+    return {
+      cells: [
+        [h("strong", who(task.agent)), " ", h("span.muted", task.task)],
+        number(task.calls),
+        number(task.input_tokens == null ? null : tokensOf(task)),
+        meter(["repeated", repeated / most, `${number(repeated)} repeated`], ["new", (tokensOf(task) - repeated) / most, "new input, and output"]),
+        dollars(task.cost_usd),
+      ],
+    };
+  });
+  return card("Who spent what", null, table(["Agent and task", ">Calls", ">Tokens", "", ">Cost"], rows), pages);
+}
+
+function repeats(run) {
+  const saved = run.cache_saved_usd;
+  const effect = saved == null ? "" : `, and caching ${saved >= 0 ? "saved" : "cost an extra"} ${dollars(Math.abs(saved))}`;
+  const rows = run.repeated_blocks.map((block) => ({
+    cells: [number(block.tokens), `${number(block.times)}×`, block.role, h("span.one-line", { title: block.excerpt }, block.excerpt)],
+  }));
+  return card("Costliest repeated blocks", "the provider’s counts, split by length",
+    rows.length ? table([">Tokens", ">Resent", "Role", "Text"], rows) : h("p.muted", run.note ? "These need the run’s text." : "No message was sent twice."),
+    Boolean(run.cached_tokens || saved) && h("p", `The provider’s cache served ${number(run.cached_tokens ?? 0)} tokens${effect}.`));
+}

@@ -1,0 +1,64 @@
+// A run's spans as a table, in reading order.
+
+import { h } from "../dom.js";
+import { clipped, dollars, duration, number, percent, retryNotes, who } from "../format.js";
+import { badge, card, checkbox, choice, paged, table } from "../parts.js";
+import { callUrl } from "../urls.js";
+
+const COLUMNS = ["Step", "", ">Input", ">Repeated", ">Output", ">Cost", ">Began", ">Took"];
+
+const isTrouble = (node) => node.kind === "flag" || Boolean(node.error) || retryNotes(node).length > 0;
+
+export function steps(run, asked) {
+  const chosen = run.tree.filter(
+    (node) => node.kind !== "run" && (!asked.agent || node.agent === asked.agent) && (!asked.trouble || isTrouble(node)),
+  );
+  const agents = run.agents.filter(({ agent }) => agent).map(({ agent }) => [agent, clipped(agent, 40)]);
+  const filters = h("form.filters", { action: location.pathname },
+    h("input", { type: "hidden", name: "axis", value: asked.axis }),
+    choice("Agent", "agent", [["", "all"], ...agents], asked.agent),
+    checkbox("Only retries, failures and flags", "trouble", asked.trouble));
+  const [nodes, pages] = paged(chosen, "page", asked);
+  const rows = nodes.map((node) => row(run, node, Boolean(asked.trouble)));
+  return card("Steps", filters, rows.length ? table(COLUMNS, rows) : h("p.muted", "No step matches."), pages);
+}
+
+function row(run, node, isAlone) {
+  const { input_tokens: input, output_tokens: output, repeated_tokens: repeated } = node;
+  const figures = [number(input), percent(input && repeated != null ? repeated / input : null), number(output), dollars(node.cost_usd)];
+  return {
+    key: node.id,
+    tone: node.kind === "flag" ? "bad" : node.kind === "agent" && "group",
+    cells: [
+      h("span.step", { style: { "--depth": isAlone ? 0 : Math.min(Math.max(node.depth - 1, 0), 8) } },
+        isAlone && node.agent && `${node.agent} · `, name(run, node)),
+      [
+        node.message,
+        retryNotes(node).map((text) => badge(text, "warn")),
+        node.error && [badge(`failed: ${node.error}`, "bad"), h("small.muted", clipped(String(node.error_text ?? ""), 160))],
+      ],
+      ...figures.map((figure) => ["call", "usage"].includes(node.kind) && figure),
+      h("span.muted", duration(node.offset)),
+      node.kind !== "flag" && (node.seconds == null ? badge("unfinished", "live") : duration(node.seconds)),
+    ],
+  };
+}
+
+function name(run, node) {
+  const aside = (...words) => h("span.muted", ` ${words.filter(Boolean).join(" · ")}`);
+  switch (node.kind) {
+    case "agent":
+      return [h("strong", who(node.agent)), aside(node.task, node.max_iter && `max_iter ${node.max_iter}`)];
+    case "call":
+      return [
+        node.call ? h("a", { href: callUrl(run.id, node.id) }, `Call ${node.call}`) : "Embeddings",
+        aside(node.model, node.iteration !== node.call && node.iteration && `iteration ${node.iteration}`),
+      ];
+    case "tool":
+      return [h("span.muted", "tool "), h("code.tool", node.tool)];
+    case "flag":
+      return badge(`⚑ ${node.rule}`, "bad");
+    default:
+      return node.kind === "attempt" ? "Attempt" : node.name;
+  }
+}
