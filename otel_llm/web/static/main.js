@@ -70,8 +70,9 @@ function markSection() {
   for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.pathname === section ? "page" : null;
 }
 
+/** What finds a control again once its view has been drawn anew. */
 const controlName = (element) =>
-  element.getAttribute("name") ?? element.dataset.control ?? element.getAttribute("href") ?? element.getAttribute("type");
+  element.dataset.control ?? ["name", "type", "href", "class"].map((name) => element.getAttribute(name)).join();
 
 const currentPlace = () => ({
   scroll: scrollY,
@@ -80,7 +81,7 @@ const currentPlace = () => ({
 
 function takeUp({ scroll, focus, isFirst }) {
   const controls = focus ? [...main.querySelectorAll("a, input, select, button")] : [];
-  const control = main.querySelector("[autofocus]") ?? controls.find((each) => controlName(each) === focus);
+  const control = main.querySelector("[data-focus]") ?? controls.find((each) => controlName(each) === focus);
   if (control || !isFirst) (control ?? main).focus({ preventScroll: true });
   scrollTo(0, scroll ?? 0);
   if (scroll == null) main.querySelector(".sought mark")?.scrollIntoView({ block: "nearest" });

@@ -28,11 +28,12 @@ export const tiles = (...entries) =>
 
 /** A column whose title starts with `>` holds numbers. A row is `{key, tone, cells}`. */
 export function table(columns, rows) {
-  const align = (at) => ({ class: columns[at].startsWith(">") && "number" });
+  const titles = columns.map((title) => title.replace(/^>/, ""));
+  const column = (at) => ({ class: columns[at].startsWith(">") && "number", "data-title": at > 0 && (titles[at] || null) });
   return h("div.scrolls", h("table",
-    h("thead", h("tr", columns.map((title, at) => h("th", align(at), title.replace(/^>/, ""))))),
+    h("thead", h("tr", titles.map((title, at) => h("th", column(at), title)))),
     h("tbody", rows.map(({ key, tone, cells }) =>
-      h("tr", { "data-key": key, class: tone }, cells.map((cell, at) => h("td", align(at), cell)))))));
+      h("tr", { "data-key": key, class: tone }, cells.map((cell, at) => h("td", column(at), cell)))))));
 }
 
 /** Stacked parts, each `[kind, share of the full width, title]`. */

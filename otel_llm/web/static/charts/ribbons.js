@@ -3,12 +3,15 @@
 import { h } from "../dom.js";
 import { clipped, percent, sourceName, who } from "../format.js";
 
-const [WIDTH, LEFT, RIGHT, NODE] = [1100, 250, 760, 12];
-const [BAR, GAP, LEAST] = [104, 30, 30];
+const IS_NARROW = innerWidth < 800;
+const [WIDTH, LEFT, RIGHT] = IS_NARROW ? [450, 150, 270] : [1100, 250, 760];
+const [NODE, BAR, GAP, LEAST] = [12, 104, 30, 30];
+const [NAME_LETTERS, DETAIL_LETTERS] = IS_NARROW ? [16, 22] : [26, 44];
 const SOURCES_AN_AGENT = 5;
-const CAPTIONS = { input: "what the run began with", tool: "tool results", agent: "answers, handed on" };
+const CAPTIONS = { input: "the run began with it", tool: "tool results", agent: "answers, handed on" };
 
 const idOf = ({ kind, name }) => `${kind} ${name}`;
+const shortName = ({ kind, name }) => (kind === "agent" ? who(name) : (name ?? (kind === "input" ? "input" : "tools")));
 const isOwn = (source, agent) => source.kind === "agent" && source.name === agent;
 // Every agent has instructions and its own history; ribbons for those would hide the ones that differ.
 const isMaterial = (source, agent) => source.kind !== "instructions" && !isOwn(source, agent);
@@ -27,8 +30,8 @@ export function ribbons(flows) {
   }
   const topOf = (row) => ((row + 0.5) * height) / flows.length - BAR / 2;
   const drawn = flows.map((flow, row) => reader(flow, topOf(row), links[row]));
-  return h("div.scrolls", h("svg.ribbons", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": "Where each agent’s input came from; the table below has the figures" },
-    drawn.map(({ bands }) => bands), drawn.map(({ rest }) => rest), sources.map(sourceNode)));
+  return h("svg.ribbons", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": "Where each agent’s input came from; the table below has the figures" },
+    drawn.map(({ bands }) => bands), drawn.map(({ rest }) => rest), sources.map(sourceNode));
 }
 
 /** The sources in order of first use, which keeps ribbons from crossing, and each agent's links to them. */
@@ -69,20 +72,22 @@ function reader({ agent, sources }, top, { seen, unseen }) {
   if (unseen.length) rest.push(h("circle.stop", { cx: end, cy: level, r: 10 }), h("path.cross", { d: `M${end - 4},${level - 4} l8,8 m0,-8 l-8,8` }));
   const x = RIGHT + NODE + 12;
   rest.push(
-    label("name", x, top + 15, who(agent), 34),
-    sources.slice(0, 3).map((source, at) => label("detail", x, top + 36 + 18 * at, `${percent(source.share)} ${sourceName(source, agent)}`, 46)),
-    unseen.length > 0 && label("unseen", x, level + 5, `saw none of ${unseen.map((node) => sourceName(node)).join(" or ")}`, 44),
+    label("name", x, top + 15, who(agent)),
+    sources.slice(0, 3).map((source, at) => label("detail", x, top + 36 + 18 * at, `${percent(source.share)} ${sourceName(source, agent)}`)),
+    unseen.length > 0 && label("unseen", x, level + 5, IS_NARROW ? `none of ${unseen.map(shortName).join(", ")}` : `saw none of ${unseen.map((node) => sourceName(node)).join(" or ")}`),
   );
   return { bands, rest };
 }
 
 function sourceNode(source) {
   const middle = source.top + source.size / 2;
-  const name = source.kind === "input" ? "Input" : source.kind === "tool" ? (source.name ?? "tools") : who(source.name);
   return h("g.source",
     h("rect", { class: kindOf(source), x: LEFT, y: source.top, width: NODE, height: Math.max(source.size, 2) }),
-    label("name", LEFT - 12, middle - 2, name, 26),
-    label("detail", LEFT - 12, middle + 14, CAPTIONS[source.kind], 30));
+    label("name", LEFT - 12, middle - 2, shortName(source)),
+    label("detail", LEFT - 12, middle + 14, CAPTIONS[source.kind]));
 }
 
-const label = (kind, x, y, text, most) => h("text", { class: kind, x, y }, clipped(text, most), text.length > most && h("title", text));
+function label(kind, x, y, text) {
+  const most = kind === "name" ? NAME_LETTERS : DETAIL_LETTERS;
+  return h("text", { class: kind, x, y }, clipped(text, most), text.length > most && h("title", text));
+}

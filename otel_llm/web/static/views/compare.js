@@ -61,6 +61,6 @@ function cautions(groups) {
   const all = groups.flatMap(({ label, cautions }) => cautions.map((caution) => ({ label, caution })));
   return [...Map.groupBy(all, ({ caution }) => caution)].map(([caution, cases]) => {
     const labels = cases.length === groups.length && groups.length > 1 ? "every label" : cases.map(({ label }) => label).join(", ");
-    return notice("warn", h("strong", "Caution"), `, ${labels}: ${caution}.`);
+    return notice("warn", h("strong", "Caution:"), ` ${caution}. `, h("span.muted", `For ${labels}.`));
   });
 }

@@ -18,8 +18,8 @@ const SIDES = { "-": "removed", "+": "added", "@": "muted" };
 
 export const form = ({ a, b }) =>
   h("form.filters", { action: "/diff" },
-    field("Run A", { name: "a", value: a, autofocus: !a, placeholder: "id, label or last" }),
-    field("Run B", { name: "b", value: b, autofocus: Boolean(a) && !b, placeholder: "id, label or last" }),
+    field("Run A", { name: "a", value: a, "data-focus": !a, placeholder: "id, label or last" }),
+    field("Run B", { name: "b", value: b, "data-focus": Boolean(a) && !b, placeholder: "id, label or last" }),
     submit("Diff"));
 
 export function render({ runs, first_difference: found, note: why }, asked) {

@@ -9,7 +9,7 @@ const CELLS = 120;
 
 export const form = (asked) =>
   h("form.filters.search", { action: location.pathname },
-    field("Text", { name: "q", type: "search", value: asked.q, autofocus: !asked.q, placeholder: "case and accents do not matter" }),
+    field("Text", { name: "q", type: "search", value: asked.q, "data-focus": !asked.q, placeholder: "case and accents do not matter" }),
     checkbox("Regular expression", "regex", asked.regex),
     submit("Find"));
 

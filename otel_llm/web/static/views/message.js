@@ -7,6 +7,7 @@ import { callUrl } from "../urls.js";
 
 const BLOCK = 8000; // characters; the browser lays out only the blocks that are in view
 const LONG = 3000;
+const MARKS = 500; // in one part: a common letter in megabytes of text would stall the page
 const CAPTIONS = { reasoning: "reasoning", tool_call: "calls", tool_call_response: "result" };
 
 export const isRepeat = (body) => body.bytes > 0 && body.repeated_bytes === body.bytes;
@@ -41,13 +42,12 @@ function preview({ parts: [first] }, side) {
 function part({ type, name, pieces }, match, origins, side) {
   const size = pieces.reduce((sum, [text]) => sum + text.length, 0);
   const caption = side !== "schema" && type !== "text" && h("p.caption", CAPTIONS[type] ?? type, " ", name && h("code.tool", name));
+  const marked = marker(match);
   const stretch = ([text, origin]) =>
-    h("span", origin == null ? { class: side === "input" && "fresh" } : { class: "quoted", title: originText(origins[origin]) }, marked(text, match));
-  return [
-    caption,
-    h("div.text", size > LONG ? { class: "long", tabindex: 0, role: "group", "aria-label": "Long text" } : {},
-      blocks(pieces, match).map((block) => h("div", { class: size > BLOCK && "lazy" }, block.map(stretch)))),
-  ];
+    h("span", origin == null ? { class: side === "input" && "fresh" } : { class: "quoted", title: originText(origins[origin]) }, marked(text));
+  const drawn = blocks(pieces, match).map((block) => h("div", { class: size > BLOCK && "lazy" }, block.map(stretch)));
+  drawn.find((block) => block.querySelector("mark"))?.classList.remove("lazy"); // so that it can be scrolled to
+  return [caption, h("div.text", size > LONG ? { class: "long", tabindex: 0, role: "group", "aria-label": "Long text" } : {}, drawn)];
 }
 
 function blocks(pieces, match) {
@@ -80,7 +80,12 @@ function cutPoint(text, from, match) {
   return cut + (text.codePointAt(cut - 1) > 0xffff);
 }
 
-function marked(text, match) {
-  if (!match) return text;
-  return text.split(match).map((between, at) => [at > 0 && h("mark", match), between]);
+function marker(match) {
+  let left = match ? MARKS : 0;
+  return (text) => {
+    if (left <= 0) return text;
+    const between = text.split(match);
+    left -= between.length - 1;
+    return between.map((piece, at) => [at > 0 && h("mark", match), piece]);
+  };
 }

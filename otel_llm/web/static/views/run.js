@@ -36,8 +36,11 @@ function totals(run) {
 }
 
 function spending(run, asked) {
-  const most = largest(run.tasks.map(tokensOf)) || 1;
-  const [tasks, pages] = paged(run.tasks.toSorted((a, b) => tokensOf(b) - tokensOf(a)), "spenders", asked, 10);
+  const isOneToOne = run.tasks.length === run.agents.length;
+  const byTask = isOneToOne || asked.by === "task";
+  const spenders = byTask ? run.tasks : run.agents;
+  const most = largest(spenders.map(tokensOf)) || 1;
+  const [tasks, pages] = paged(spenders.toSorted((a, b) => tokensOf(b) - tokensOf(a)), "spenders", asked, 10);
   const rows = tasks.map((task) => {
     const repeated = task.repeated_tokens ?? 0;
     return {
@@ -50,7 +53,8 @@ function spending(run, asked) {
       ],
     };
   });
-  return card("Who spent what", null, table(["Agent and task", ">Calls", ">Tokens", "", ">Cost"], rows), pages);
+  return card("Who spent what", !isOneToOne && switcher("by", asked.by, [["", "By agent"], ["task", "By task"]]),
+    table([byTask ? "Agent and task" : "Agent", ">Calls", ">Tokens", "", ">Cost"], rows), pages);
 }
 
 function repeats(run) {

@@ -15,7 +15,7 @@ export function steps(run, asked) {
   );
   const agents = run.agents.filter(({ agent }) => agent).map(({ agent }) => [agent, clipped(agent, 40)]);
   const filters = h("form.filters", { action: location.pathname },
-    h("input", { type: "hidden", name: "axis", value: asked.axis }),
+    ["axis", "by"].map((name) => h("input", { type: "hidden", name, value: asked[name] })),
     choice("Agent", "agent", [["", "all"], ...agents], asked.agent),
     checkbox("Only retries, failures and flags", "trouble", asked.trouble));
   const [nodes, pages] = paged(chosen, "page", asked);
