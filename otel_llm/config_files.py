@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 MAX_BYTES = 2**20
+_UNSEEN = {b"\t": "a tab", "\u00a0".encode(): "a no-break space"}
 
 
 class BadFile(Exception):
@@ -51,7 +52,9 @@ def load(path: str, shape: Shape) -> Any:
         raise BadFile(f"{path} cannot be read: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise BadFile(f"{path}, line {line}: {error.problem}") from None
+        unseen = [name for character, name in _UNSEEN.items() if character in text]
+        hint = f" (the file has {unseen[0]}, where YAML needs plain spaces)" if unseen else ""
+        raise BadFile(f"{path}, line {line}: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise BadFile(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:

@@ -1,6 +1,8 @@
 """One HTTP request and its response, as bytes and times: what every way in hands to tracing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import filterfalse, islice
+from operator import itemgetter
 from time import time_ns
 from typing import Any
 
@@ -10,6 +12,8 @@ Headers = Sequence[tuple[bytes, bytes]]
 MAX_RESPONSE_BYTES = 128 * 2**20
 TAIL_BYTES = 256 * 2**10
 _CHUNK_OVERHEAD = 80  # what Python spends to hold a chunk and its time
+_BLOCK = 64  # chunks between looks at the size
+_first = itemgetter(0)
 
 
 class Exchange:
@@ -59,6 +63,28 @@ class Exchange:
             if len(self.tail) > 2 * TAIL_BYTES:
                 self.tail = self.tail[-TAIL_BYTES:]
             self.tail += chunk
+
+    def tee(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """The same chunks, received on the way, and the end noted. No line of Python runs for each chunk."""
+        source, held = iter(chunks), self.chunks
+        clock = filterfalse(self.times.append, iter(time_ns, None))
+        noted = map(_first, zip(filterfalse(held.append, source), clock, strict=False))
+        try:
+            while self.size < MAX_RESPONSE_BYTES:
+                before = len(held)
+                try:
+                    yield from islice(noted, _BLOCK)
+                finally:
+                    self.size += sum(map(len, held[before:])) + _CHUNK_OVERHEAD * (len(held) - before)
+                if len(held) < before + _BLOCK:
+                    break
+            for chunk in source:
+                self.receive(chunk)
+                yield chunk
+        except BaseException as error:
+            self.fail(error)
+            raise
+        self.finish()
 
     def finish(self, ending: str | None = None) -> None:
         """Only the first ending counts: a stream that was read to its end is closed and collected afterwards."""

@@ -31,3 +31,12 @@ _table = _Table()
 def fold(text: str) -> str:
     """One character at a time, so that a position in the result can be traced back."""
     return text.lower() if text.isascii() else text.translate(_table)
+
+
+def unfolded_at(text: str, position: int) -> int:
+    """Where in `text` a position in `fold(text)` lies."""
+    done = 0
+    for step in (4096, 64, 1):
+        while done < len(text) and (length := len(fold(text[done : done + step]))) <= position:
+            done, position = done + step, position - length
+    return min(done, len(text))

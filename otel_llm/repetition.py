@@ -6,17 +6,19 @@ source. From an anchor that matches, the two texts are compared outwards, which 
 """
 
 import random
+import re
 from collections import deque
 from collections.abc import Hashable, Iterable
-from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
 from otel_llm.texts import text_of
 
 SHORTEST_QUOTE = 32  # bytes; shorter matches are only common phrases
-_ANCHOR = b"\0\1\2"
+# Text is first reduced to four classes of byte, so that anchors come as often in any alphabet.
 _CLASSES = bytes(random.Random(0).sample([0, 1, 2, 3] * 64, 256))
+_ANCHOR = re.compile(rb"\0\x01\x02(?=(.{%d}))" % SHORTEST_QUOTE, re.DOTALL)
 _LATEST_ANSWERS = 6
+_MAX_MISSES = 50
 
 
 class Body(Protocol):
@@ -78,8 +80,9 @@ class Ledger:
     def answer(self, body: Body) -> None:
         text = text_of(body.value).encode()
         self._whole.pop(text, None)  # an agent that passes text on becomes its source
-        self._keep(body.digest, text, _keys(text))
-        if len(text) >= SHORTEST_QUOTE and "tool_call" not in (part.get("type") for part in body.value["parts"]):
+        self._keep(body.digest, text, keys := _keys(text))
+        # Handing an answer on is the commonest quotation of all, so one with no anchor is looked for by its start.
+        if len(keys) == 1 and "tool_call" not in (part.get("type") for part in body.value["parts"]):
             self._answers.append(text)
 
     def _keep(self, digest: Hashable, text: bytes, keys: list[bytes]) -> None:
@@ -92,31 +95,34 @@ class Ledger:
         if text in self._whole:
             return [Quote(0, len(text), self._whole[text], 0)]
         leads = [] if self._anchored.keys().isdisjoint(keys) else self._leads(text)
-        # A short answer may have no anchor, and handing one on is the commonest quotation of all.
-        leads += [(at, answer, 0) for answer in self._answers if (at := text.find(answer[:SHORTEST_QUOTE])) >= 0]
+        for answer in self._answers:
+            if (at := text.find(answer[:SHORTEST_QUOTE])) >= 0:
+                leads.append((at, answer))
         quotes: list[Quote] = []
-        done = 0
-        for at, source, source_at in sorted(leads, key=lambda lead: (lead[0], lead[2] < 0)):
-            if at >= done:
-                source_at = source_at if source_at >= 0 else source.find(text[at : at + SHORTEST_QUOTE])
-                back = _common(text, at, source, source_at, min(at - done, source_at), -1)
-                done = at + _common(text, at, source, source_at, min(len(text) - at, len(source) - source_at), 1)
-                quotes.append(Quote(at - back, done, self._whole[source], source_at - back))
+        done = misses = 0
+        for at, source in sorted(leads) if leads else ():
+            if at < done or misses > _MAX_MISSES:
+                continue
+            if (source_at := source.find(text[at : at + SHORTEST_QUOTE])) < 0:  # the same classes, but other bytes
+                misses += 1
+                continue
+            back = _common(text, at, source, source_at, min(at - done, source_at), -1)
+            done = at + _common(text, at, source, source_at, min(len(text) - at, len(source) - source_at), 1)
+            quotes.append(Quote(at - back, done, self._whole[source], source_at - back))
         return quotes
 
-    def _leads(self, text: bytes) -> list[tuple[int, bytes, int]]:
-        found = ((at, self._anchored.get(text[at : at + SHORTEST_QUOTE])) for at in _anchors(text))
-        return [(at, source, -1) for at, source in found if source]
-
-
-def _anchors(text: bytes) -> list[int]:
-    last = len(text) - SHORTEST_QUOTE
-    gaps = [len(piece) + len(_ANCHOR) for piece in text[:last].translate(_CLASSES).split(_ANCHOR)[:-1]]
-    return list(accumulate(gaps, initial=0))
+    def _leads(self, text: bytes) -> list[tuple[int, bytes]]:
+        classes, anchored = text.translate(_CLASSES), self._anchored.get
+        places = [(0, classes[:SHORTEST_QUOTE]), *((anchor.end(), anchor[1]) for anchor in _ANCHOR.finditer(classes))]
+        return [(at, source) for at, key in places if (source := anchored(key))]
 
 
 def _keys(text: bytes) -> list[bytes]:
-    return [text[at : at + SHORTEST_QUOTE] for at in _anchors(text)] if len(text) >= SHORTEST_QUOTE else []
+    """The classes that follow the text's start, and each of its anchors."""
+    if len(text) < SHORTEST_QUOTE:
+        return []
+    classes = text.translate(_CLASSES)
+    return [classes[:SHORTEST_QUOTE], *_ANCHOR.findall(classes)]
 
 
 def _common(first: bytes, at: int, second: bytes, other_at: int, most: int, direction: int) -> int:

@@ -9,8 +9,19 @@ from otel_llm.folding import fold
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]|\0")
 
 
+def sole_text(body: Any) -> str | None:
+    """The text of a message that holds one text part and nothing else, as most do."""
+    try:
+        (part,) = body["parts"]
+        return part["content"] if len(part) == 2 and part["type"] == "text" and type(part["content"]) is str else None
+    except (TypeError, ValueError, KeyError):
+        return None
+
+
 def text_of(body: Any) -> str:
     """For a message, a part, a tool's definition, or any other value."""
+    if (text := sole_text(body)) is not None:
+        return text
     if type(body) is dict:
         if type(parts := body.get("parts")) is list and "role" in body:
             return "\n".join([text_of(part) for part in parts])

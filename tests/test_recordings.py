@@ -119,6 +119,10 @@ AS_SAVED = {
     "clean": lambda lines: "\n".join(json.dumps(line) for line in lines) + "\n",
     "on Windows": lambda lines: "\ufeff" + "\r\n\r\n".join(json.dumps(line, ensure_ascii=False) for line in lines),
     "through jq": lambda lines: "\n".join(json.dumps(line, indent=2) for line in lines),
+    "from JavaScript": lambda lines: "\n".join(json.dumps(line | {"ts": line["ts"] * 1000}) for line in lines),
+    "with quoted counts": lambda lines: (
+        AS_SAVED["clean"](lines).replace(": 10,", ': "10",').replace('"crewai"', '"CrewAI"')
+    ),
     "as an array": lambda lines: json.dumps(lines, indent=1),
 }
 

@@ -4,7 +4,6 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any
 
 from otel_llm import attributes as A
@@ -92,10 +91,7 @@ def conversation(store: Store, run: Run, call_id: str, query: Query | None = Non
 
 def _replay(store: Store, calls: list[StoredSpan]) -> tuple[Sent, dict[int, tuple[int, bool]]]:
     """What the last call sent; and for each body, the call that brought it into the run and whether as its answer."""
-    keys = list({key for call in calls for key in (*inputs_of(call.bodies), *listed(call.bodies, A.OUTPUT_MESSAGES))})
-    bodies = {
-        key: SimpleNamespace(digest=key, value=value) for key, value in zip(keys, store.contents(keys), strict=True)
-    }
+    bodies = store.bodies_of(calls)
     ledger = Ledger()
     origins: dict[int, tuple[int, bool]] = {}
     for index, call in enumerate(calls):

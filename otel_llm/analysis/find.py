@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate, islice
+from itertools import islice
 from typing import Any
 
 from otel_llm import attributes as A
 from otel_llm.analysis.records import BadQuestion, NotFound, Run, Store
 from otel_llm.analysis.saw import NO_BODIES
 from otel_llm.analysis.show import call_numbers
-from otel_llm.folding import fold
+from otel_llm.folding import fold, unfolded_at
 from otel_llm.spans import inputs_of, listed
 from otel_llm.store import search
 from otel_llm.texts import searchable, text_of, unescaped
@@ -42,8 +42,7 @@ class Query:
     def excerpt(self, text: str) -> Json | None:
         for form in (text, unescaped(text)):
             if found := self._pattern.search(fold(form)):
-                ends = list(accumulate(len(fold(character)) for character in form[: 2 * found.end() + 200]))
-                start, end = sum(e <= found.start() for e in ends), sum(e <= found.end() for e in ends)
+                start, end = (unfolded_at(form, position) for position in found.span())
                 before, after = form[max(start - _CONTEXT, 0) : start], form[end : end + _CONTEXT]
                 return {
                     "before": before.rpartition("\n")[2],

@@ -23,11 +23,6 @@ class Source(NamedTuple):
     name: str | None = None
 
 
-class _Body(NamedTuple):
-    digest: int
-    value: Any
-
-
 class _Stretch(NamedTuple):
     start: int
     end: int
@@ -49,10 +44,7 @@ class Flow:
         self._tokens: dict[str | None, dict[int, float]] = defaultdict(lambda: defaultdict(float))  # agent, body
         self._resent: dict[Any, list[float]] = defaultdict(lambda: [0, 0.0])  # times, tokens
         self._first_agent = calls[0].agent if calls else None
-        keys = list(
-            {key for call in calls for key in (*inputs_of(call.bodies), *listed(call.bodies, A.OUTPUT_MESSAGES))}
-        )
-        self._bodies = {key: _Body(key, value) for key, value in zip(keys, store.contents(keys), strict=True)}
+        self._bodies = store.bodies_of(calls)
         for call in calls:
             self._add(call)
 

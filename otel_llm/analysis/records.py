@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import apsw
 import msgspec
 
 from otel_llm import attributes as A
 from otel_llm.folding import fold
+from otel_llm.spans import inputs_of, listed
 from otel_llm.store.database import open_for_reading
 
 HOW_TO_RECORD = "Record one with `otel-llm run -- python your_app.py`, or try `otel-llm demo`."
@@ -79,6 +80,13 @@ class StoredSpan(msgspec.Struct):
         return self.kind == "call" and self.attributes.get(A.OPERATION) != A.EMBEDDINGS
 
 
+class Body(NamedTuple):
+    """As `repetition.Ledger` takes it."""
+
+    digest: int
+    value: Any
+
+
 class Store:
     def __init__(self, path: str) -> None:
         self.path = path
@@ -127,6 +135,11 @@ class Store:
             rows = self.db.execute(query, (msgspec.json.encode(missing).decode(),))
             self._contents |= {key: msgspec.json.decode(json) for key, json in rows}
         return [self._contents.get(key, NOT_KEPT) for key in keys]
+
+    def bodies_of(self, calls: list[StoredSpan]) -> dict[int, Body]:
+        """All that the calls were sent or answered, by key."""
+        keys = {key for call in calls for key in (*inputs_of(call.bodies), *listed(call.bodies, A.OUTPUT_MESSAGES))}
+        return {key: Body(key, value) for key, value in zip(keys, self.contents(keys), strict=True)}
 
     def content(self, key: int) -> Any:
         """Not remembered, unlike `contents`: for a walk over the whole store."""

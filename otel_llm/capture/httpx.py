@@ -64,15 +64,7 @@ class _Tap:
         self._exchange = exchange
 
     def __iter__(self) -> Iterator[bytes]:
-        receive = self._exchange.receive
-        try:
-            for chunk in self._stream:
-                receive(chunk)
-                yield chunk
-        except BaseException as error:
-            self._exchange.fail(error)
-            raise
-        self._exchange.finish()
+        return self._exchange.tee(self._stream)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         receive = self._exchange.receive

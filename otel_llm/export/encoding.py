@@ -18,29 +18,44 @@ from otel_llm import attributes as A
 from otel_llm.cutting import cut_to
 from otel_llm.diagnostics import lost
 from otel_llm.spans import CLIENT_KINDS, Content, Span
+from otel_llm.texts import sole_text
 
 MAX_REQUEST_BYTES = 4 * 2**20 - 2**16  # a Collector's gRPC receiver takes 4 MiB
 MAX_SPAN_BYTES = MAX_REQUEST_BYTES - 2**17
 # Decoders refuse messages nested 100 deep, and each level of JSON takes up to three. Deeper values go as JSON text.
 MAX_DEPTH = 24
 
-_SHORT = [bytes([number]) for number in range(128)]
 _double = Struct("<d").pack
 _times = Struct("<BQBQ").pack
 _LOCAL_PARENT = b"\x85\x01\x00\x01\x00\x00"  # flags: it is known that the parent is not remote
 
 
-def _varint(number: int) -> bytes:
-    if number < 128:
-        return _SHORT[number]
-    if number < 16384:
-        return bytes((number & 127 | 128, number >> 7))
-    return bytes((number & 127 | 128,)) + _varint(number >> 7)
+class _Varints(dict[int, bytes]):
+    """Lengths and counts recur, and a look-up is several times quicker than a call."""
+
+    def __missing__(self, number: int) -> bytes:
+        encoded = bytes((number,)) if number < 128 else bytes((number & 127 | 128,)) + self[number >> 7]
+        if number < 2**15:
+            self[number] = encoded
+        return encoded
+
+
+_varint = _Varints()
 
 
 def field(tag: bytes, payload: bytes) -> bytes:
-    size = len(payload)
-    return tag + (_SHORT[size] if size < 128 else _varint(size)) + payload
+    return tag + _varint[len(payload)] + payload
+
+
+def _nested(size: int, *layers: bytes) -> bytes:
+    """What goes before a payload of `size` bytes that is the last field of each layer, from the innermost out.
+
+    A layer is whatever precedes that field's length. Working by length alone, a long text is copied only once.
+    """
+    head = b""
+    for layer in layers:
+        head = layer + _varint[size + len(head)] + head
+    return head
 
 
 def _value(value: Any, depth: int = 0) -> bytes:
@@ -48,11 +63,11 @@ def _value(value: Any, depth: int = 0) -> bytes:
     if kind is str:
         return field(b"\n", value.encode(errors="replace"))
     if kind is int and -(2**63) <= value < 2**63:
-        return b"\x18" + _varint(value & 0xFFFFFFFFFFFFFFFF)
+        return b"\x18" + _varint[value & 0xFFFFFFFFFFFFFFFF]
     if kind is float:
         return b"!" + _double(value)
     if kind is bool:
-        return b"\x10" + _SHORT[int(value)]
+        return b"\x10" + _varint[int(value)]
     if value is None:
         return b""
     if depth < MAX_DEPTH:
@@ -82,11 +97,28 @@ def _short_entry(key: str, value: Any) -> bytes:
 @lru_cache(maxsize=4096, typed=True)
 def attribute(key: str, value: Any) -> bytes:
     """One attribute of a span."""
-    return field(b"J", _key(key) + field(b"\x12", _value(value)))
+    encoded = _value(value)
+    return _nested(len(encoded), _key(key) + b"\x12", b"J") + encoded
+
+
+_PLAIN_MESSAGES = (("role", "parts"), ("role", "parts", "finish_reason"))
+_AROUND_TEXT = (
+    *(b"\n", _key("content") + b"\x12", _short_entry("type", "text") + b"\n"),  # the text in its part
+    *(b"2", b"\n", b"*", _key("parts") + b"\x12"),  # the part in its message
+)
 
 
 def _element(content: Content) -> bytes:
-    content.otlp = encoded = field(b"\n", _value(content.value, 1))
+    value = content.value
+    if (text := sole_text(value)) is not None and tuple(value) in _PLAIN_MESSAGES:
+        # Most messages are one text. Their frame is known, so only lengths have to be worked out.
+        data = text.encode()
+        head = _nested(len(data), *_AROUND_TEXT, _entry("role", value["role"], 1) + b"\n")
+        tail = _entry("finish_reason", value["finish_reason"], 1) if len(value) > 2 else b""
+        encoded = b"".join((_nested(len(head) + len(data) + len(tail), b"2", b"\n"), head, data, tail))
+    else:
+        encoded = field(b"\n", _value(value, 1))
+    content.otlp = encoded
     return encoded
 
 
@@ -103,11 +135,7 @@ def _body(name: str, body: Content | list[Content], structured: bool) -> bytes:
         tag, payload = b"*", b"".join([content.otlp or _element(content) for content in body])
     else:
         return field(b"J", _key(name) + field(b"\x12", _value(body.value)))
-    # Built from the inside out by length alone, so that a long history is copied once and not at every level.
-    size = len(payload)
-    head = tag + _varint(size)
-    head = _key(name) + b"\x12" + _varint(len(head) + size) + head
-    return b"J" + _varint(len(head) + size) + head + payload
+    return _nested(len(payload), tag, _key(name) + b"\x12", b"J") + payload
 
 
 def encode(span: Span, structured: bool) -> bytes:
@@ -134,7 +162,7 @@ def encode(span: Span, structured: bool) -> bytes:
             parts.append(_body(name, body, structured))
     parts.append(field(b"z", status + b"\x18\x02") if A.ERROR_TYPE in span.attributes else b"z\x00")
     parts.append(_LOCAL_PARENT)
-    parts.insert(0, b"\x12" + _varint(sum(map(len, parts))))
+    parts.insert(0, b"\x12" + _varint[sum(map(len, parts))])
     return b"".join(parts)
 
 
@@ -164,8 +192,8 @@ class Envelope:
 
     def around(self, spans: list[bytes]) -> bytes:
         size = len(SCOPE) + sum(map(len, spans))
-        head = self._resource + b"\x12" + _varint(size)
-        return b"".join([b"\n", _varint(len(head) + size), head, SCOPE, *spans])
+        head = self._resource + b"\x12" + _varint[size]
+        return b"".join([b"\n", _varint[len(head) + size], head, SCOPE, *spans])
 
 
 def batches(spans: Iterable[bytes]) -> Iterable[list[bytes]]:

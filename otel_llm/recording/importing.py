@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 from otel_llm import attributes as A
 from otel_llm.budgets.baseline import label_group
 from otel_llm.exchange import Exchange
+from otel_llm.folding import fold
 from otel_llm.intake import dialects, otlp
 from otel_llm.intake.storing import to_store
 from otel_llm.intake.tracker import Tracker
@@ -123,7 +124,7 @@ class Importer:
         new.span_id = identifier >> 64
         new.attributes |= {A.FRAMEWORK: line.framework} if line.framework else {}
         run = self._by_label.run(label or "", exchange.start_ns, new)
-        role = self._by_label.role_in_prompt(exchange.request_body, is_crewai=line.framework == "crewai")
+        role = self._by_label.role_in_prompt(exchange.request_body, is_crewai="crewai" in fold(line.framework or ""))
         return run, run.scope.place, Caller(role)
 
     def _ours(self, line: Line, exchange: Exchange) -> tuple[OpenRun | None, Place, Caller]:

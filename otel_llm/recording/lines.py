@@ -42,7 +42,7 @@ class Ours(msgspec.Struct):
 
 
 class Line(msgspec.Struct):
-    ts: Seconds
+    ts: Annotated[float, Meta(ge=0, lt=9e12)]
     status: int
     request: Any
     response: Any
@@ -51,6 +51,10 @@ class Line(msgspec.Struct):
     run_label: str | None = None
     elapsed_s: Seconds | None = None
     otel_llm: Ours | None = None
+
+    def __post_init__(self) -> None:
+        if self.ts >= 9e9:  # no call is from the year 2255, so these are JavaScript's milliseconds
+            self.ts /= 1000
 
     @classmethod
     def of(cls, document: Any) -> "Line":

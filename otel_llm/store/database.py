@@ -68,7 +68,9 @@ def open_for_reading(path: str) -> apsw.Connection | None:
     with explained(path):
         if not os.path.exists(path):
             return None
-        db = _connect(path, apsw.SQLITE_OPEN_READONLY)
+        # Reading makes side files. Where nobody can make them and none is there, nothing is writing either.
+        frozen = not os.access(os.path.dirname(path), os.W_OK) and not os.path.exists(f"{path}-wal")
+        db = _connect(Path(path).as_uri() + "?immutable=1" * frozen, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
         if (version := _version(db, path)) == 0:
             return None
         if version < len(_MIGRATIONS):

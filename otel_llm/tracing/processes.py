@@ -26,10 +26,10 @@ def install(module: ModuleType, patches: Patches) -> None:
         patches.wrap(module, "prepare", _be_spawned)
 
 
-def _hand_over() -> str | None:
+def _hand_over(*, is_python: bool = True) -> str | None:
     if (scope := current.get()) is None or (run := scope.place.run) is None:
         return None
-    run.shared, place = True, scope.place
+    run.shared, place = run.shared or is_python, scope.place
     return json.dumps([run.id, run.span_id, run.limits, place.trace_id, place.parent_id, place.attributes])
 
 
@@ -49,7 +49,9 @@ def _take_over(handed: str | None) -> None:
 
 def _start_program(start: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     environ = os.environ if kwargs.get("env") is None else kwargs["env"]
-    if len(args) <= 10 and settings.COMMAND in environ and (handed := _hand_over()):  # `env` is the 11th parameter
+    is_python = "python" in str(args[0] if args else kwargs.get("args"))  # frameworks also run git and uname
+    # `env` is the 11th parameter.
+    if len(args) <= 10 and settings.COMMAND in environ and (handed := _hand_over(is_python=is_python)):
         kwargs = kwargs | {"env": {**environ, settings.PARENT: handed}}
     return start(*args, **kwargs)
 

@@ -87,6 +87,14 @@ def _finish() -> None:
     diagnostics.report_losses()
 
 
+def _finish_at_exit() -> None:
+    _finish()
+    if _worker and getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        # Python notes that it must end by SIGINT, but forgets whenever source is run, as our imports may have done.
+        with suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
+
+
 def _finish_child() -> None:
     if sys.modules["multiprocessing"].parent_process():
         _finish()
@@ -127,6 +135,6 @@ def _after_fork_in_child() -> None:
     diagnostics.forget_losses()
 
 
-atexit.register(_finish)
+atexit.register(_finish_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)

@@ -1,6 +1,8 @@
-"""What keeps other sites, open in the same browser, from reading prompts through the page."""
+"""What keeps other sites in the same browser, and other accounts on the machine, from reading prompts here."""
 
+import os
 import re
+from contextlib import suppress
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
@@ -41,6 +43,8 @@ def _refusal(scope: Scope) -> Response | None:
     host = _HOST.fullmatch(headers.get("host", "").lower())
     if not host or not Address(host[1] or host[2], 0).is_loopback:
         return PlainTextResponse("This page answers only to localhost and loopback addresses.", 403)
+    if _is_another_account(scope["client"][1], scope["server"][1]):
+        return PlainTextResponse("This page is only for the account that started it.", 403)
     if scope["method"] != "GET":
         return PlainTextResponse("This page is read-only.", 405, {"allow": "GET"})
     own = f"http://{host[0]}"
@@ -48,3 +52,13 @@ def _refusal(scope: Scope) -> Response | None:
     if scope["path"].startswith("/api/") and not is_own:
         return PlainTextResponse("Only the page itself may ask.", 403)
     return None
+
+
+def _is_another_account(client_port: int, our_port: int) -> bool:
+    """Linux lists who owns each socket. Elsewhere there is no telling."""
+    theirs = re.compile(rf":{client_port:04X} \w+:{our_port:04X} (?:\S+ +){{4}}(\d+)")
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with suppress(OSError), open(table) as sockets:
+            if set(map(int, theirs.findall(sockets.read()))) - {0, os.geteuid()}:
+                return True
+    return False

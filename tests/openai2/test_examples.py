@@ -13,4 +13,6 @@ from tests.support.programs import ROOT, cli, cli_json
 )
 def test_an_example_is_one_healthy_run(example, calls):
     cli("run", "--", sys.executable, ROOT / "examples" / f"{example}.py")
-    assert [(run["calls"], run["flags"], run["state"]) for run in cli_json("runs")] == [(calls, [], "finished")]
+    assert [(run["calls"], run["flags"], run["state"], run["partial"]) for run in cli_json("runs")] == [
+        (calls, [], "finished", False)
+    ]

@@ -3,6 +3,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 import otel_llm
 from tests.support.programs import BIN, cli, find
@@ -51,8 +52,6 @@ def site(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")  # no wider: while Playwright runs, asyncio.run fails on this thread
 def browser():
-    from playwright.sync_api import expect, sync_playwright
-
     path = find("chromium")
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:

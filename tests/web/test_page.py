@@ -5,13 +5,12 @@ import re
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 
 import otel_llm
 from otel_llm.demo import digest
 from otel_llm.demo.model import Answer, ScriptedModel, calls_tool
 from tests.support.chat import ask, in_turn
-
-expect = pytest.importorskip("playwright.sync_api").expect
 
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 

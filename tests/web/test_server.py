@@ -1,6 +1,8 @@
 """Whom the page's server answers, and what it does with bad questions."""
 
 import json
+import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -9,7 +11,7 @@ import pytest
 import otel_llm
 from otel_llm.web import deadline
 from tests.support.chat import ask, in_turn
-from tests.support.programs import cli, eventually
+from tests.support.programs import cli, eventually, python
 
 client = httpx.Client(timeout=60)
 
@@ -21,6 +23,19 @@ def test_only_loopback_names_are_answered(demo, path):
 
     assert {status(host) for host in ("localhost:9", "127.0.0.1", "[::1]:4380")} == {200}
     assert {status(host) for host in ("site.example", "localhost.example:80", "127.0.0.1.example", "")} == {403}
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or os.geteuid() != 0, reason="only root on Linux can act as another account"
+)
+def test_another_account_on_the_machine_is_refused(demo):
+    program = f"""
+import encodings.idna, http.client, os
+os.setuid(65534)
+(connection := http.client.HTTPConnection({demo.removeprefix("http://")!r})).request("GET", "/api/runs")
+print(connection.getresponse().status)
+"""
+    assert python(program, OTEL_LLM_ENABLED="").stdout == "403\n"
 
 
 def test_other_sites_cannot_ask_the_api_but_may_link_to_the_page(demo):
