@@ -1,5 +1,6 @@
 """Each reading command, whole process, on a small store, on one a hundred times larger, and on one very long run."""
 
+import logging
 import os
 import subprocess
 import time
@@ -53,6 +54,7 @@ def milliseconds(path, arguments):
 
 
 if __name__ == "__main__":
+    logging.disable()
     with scratch() as folder:
         for name, size in STORES.items():
             fill(f"{folder}/{name}", *size)

@@ -1,6 +1,7 @@
-"""Every wire format, client and adapter, masking, import, replay and the page: at a usual size and at ten times that."""
+"""Every format, client and adapter, masking, import, replay and the page: at a usual size and at ten times that."""
 
 import json
+import logging
 import os
 import random
 import statistics
@@ -183,6 +184,7 @@ def page():
 
 
 if __name__ == "__main__":
+    logging.disable()
     for part in (formats, masking, clients, adapters, files, page):
         if not sys.argv[1:] or part.__name__ in sys.argv[1:]:
             part()

@@ -2,11 +2,15 @@
 
 import base64
 import json
+import random
 
 import pytest
 
 import otel_llm
 from otel_llm.demo.model import Answer, Http
+from otel_llm.settings import Settings
+from otel_llm.tracing import secrets
+from otel_llm.tracing.masking import Masker
 from tests.support.chat import ask, in_turn, texts
 
 GATE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_CONTENT"
@@ -86,6 +90,16 @@ def test_well_known_keys_are_masked_in_prompts_and_answers(model, traced, key):
 def test_keys_are_masked_by_their_surroundings(model, traced, sent, recorded):
     ask(model, sent)
     assert texts(traced()[0]["gen_ai.input.messages"]) == [recorded]
+
+
+def test_the_quick_look_never_passes_over_what_masking_would_change():
+    chance = random.Random(5)
+    labels = ["api_key=", "Password : '", '"secret":\t"', 'access_token\\": \\"', "Bearer\n", "?sig=", "ftp://u:"]
+    glue = ["", " ", "\n", "\\n", "_", "-", "ş", '"', "=", "@h", "\r\n", "\x0c", "\x1b", "x"]
+    for _ in range(5000):
+        secret = chance.choice([*KEYS, *(label + FILLER for label in labels)])
+        text = "".join([*chance.choices(glue, k=2), secret, *chance.choices(glue, k=2)])
+        assert Masker(Settings({})).content(text).value == secrets.mask_keys(text)
 
 
 def test_ordinary_text_is_not_masked(model, traced):

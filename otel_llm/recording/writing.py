@@ -118,7 +118,7 @@ class Recording:
             return request, {"_raw": self._masked(raw.decode(errors="replace"))}
         response = self._masked(plain)
         if reading.is_stream(raw):
-            ours |= self._stream(exchange, raw, response, response is not plain)
+            ours |= self._stream(exchange, raw, response, response != plain)
         return request, response
 
     def _stream(self, exchange: Exchange, raw: bytes, response: Any, was_masked: bool) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Masking a body before anything is stored or sent."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -54,31 +56,33 @@ class Masker:
             for credential, (spelling, short) in self._credentials.items()
             if (long_run or short) and spelling in json
         ]
-        if present or self._mask_pii or self._pattern or secrets.may_hold_key(json, long_run):
-            return Content.of(self._masked(value, sorted(present, key=len, reverse=True)))
+        has_keys = secrets.may_hold_key(json, long_run)
+        if present or has_keys or self._mask_pii or self._pattern:
+            masked = self._masked(value, partial(self._masked_text, sorted(present, key=len, reverse=True), has_keys))
+            return content if masked == value else Content.of(masked)
         return content
 
-    def _without_personal_data(self, text: str) -> str:
+    def _masked_text(self, credentials: list[str], has_keys: bool, text: str) -> str:
+        for credential in credentials:
+            text = text.replace(credential, secrets.MASK)
+        if has_keys:
+            text = secrets.mask_keys(text)
         if self._pattern:
             text = self._pattern.sub(lambda found: secrets.MASK if found[0] else "", text)
         return self._mask_pii(text) if self._mask_pii else text
 
-    def _masked(self, value: Any, credentials: list[str]) -> Any:
+    def _masked(self, value: Any, mask: Callable[[str], str]) -> Any:
         if isinstance(value, str):
-            for credential in credentials:
-                value = value.replace(credential, secrets.MASK)
-            return self._without_personal_data(secrets.mask_keys(value))
-        if type(value) is int and (masked := self._without_personal_data(str(value))) != str(value):
+            return value if value in _STRUCTURE else mask(value)
+        if type(value) is int and (masked := mask(str(value))) != str(value):
             return masked
         if isinstance(value, list):
-            return [self._masked(item, credentials) for item in value]
+            return [self._masked(item, mask) for item in value]
         if isinstance(value, dict):
-            return dict(self._masked_field(name, item, credentials) for name, item in value.items())
+            return {
+                self._masked(name, mask): secrets.MASK
+                if secrets.is_secret_field(name, item)
+                else self._masked(item, mask)
+                for name, item in value.items()
+            }
         return value
-
-    def _masked_field(self, name: str, value: Any, credentials: list[str]) -> tuple[str, Any]:
-        if isinstance(value, str) and secrets.is_secret_field(name, value):
-            value = secrets.MASK
-        elif not (isinstance(value, str) and value in _STRUCTURE):
-            value = self._masked(value, credentials)
-        return name if name in _STRUCTURE else self._masked(name, credentials), value

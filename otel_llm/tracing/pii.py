@@ -7,7 +7,7 @@ _START = r"(?:(?<![\w+])|(?<=\\[nrt]))(?<!\d[.,-])"
 _END = r"(?![\w]|[.,-]\d)"
 
 _EMAIL = re.compile(r"(?<![\w.%+-])[\w.%+-]{1,64}+@(?:[^\W_][\w-]{0,62}+\.){1,8}[^\W\d_]{2,24}")
-_HAS_NUMBER = re.compile(r"\d\d\d|\d\d\D\d\d|\d\d[A-Z ]")
+_HAS_NUMBER = re.compile(r"\d(?:[ \u00a0().-]{0,2}\d){6}")
 _IBAN = re.compile(rf"{_START}[A-Z]{{2}}\d\d(?:[ \u00a0]?[A-Z0-9]){{11,30}}", re.IGNORECASE)
 _CARD = re.compile(
     rf"{_START}(?=4|5[1-5]|2[2-7]|3[04-8]|6[0245]|9792)"

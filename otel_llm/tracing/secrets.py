@@ -5,6 +5,8 @@ from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
 from urllib.parse import unquote
 
 MASK = "[REDACTED]"
@@ -43,7 +45,6 @@ _LABELLED = re.compile(
     rf"""|[?&](?:key|token|sig|signature|x-amz-signature|x-amz-security-token)=){_VALUE}""",
     re.IGNORECASE | re.ASCII,
 )
-_LABEL_WORDS = (b"key", b"secret", b"passw", b"token", b"bearer", b"basic", b"sig")
 _SECRET_FIELD = re.compile(rf"(?:{_LABELS})$", re.IGNORECASE)
 _SECRET_VALUE = re.compile(_VALUE, re.ASCII)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)")
@@ -53,20 +54,43 @@ _NOT_CREDENTIAL = re.compile(r"idempotency|cache|authority", re.IGNORECASE)
 # Every key has 16 token characters in a row; prose rarely does, and finding that out costs a fifth of a regex scan.
 _SHAPE = bytes(ord("x") if re.fullmatch(_TOKEN, chr(code)) else ord(" ") for code in range(256))
 _LONG_RUN = b"x" * 16
+# Code and ids do have such runs. For them, patterns that each begin with one literal, which `re` finds quickly.
+_LONG_VALUE = rb"[\w+/=.~%-]{16}"
+_AFTER_LABEL = {
+    word: re.compile(word + between + _LONG_VALUE)
+    for words, between in (
+        ((b"key", b"secret", b"passwd", b"password", b"token", b"sig", b"signature"), rb"[\\\"' ]*+[:=][\\\"' ]*+"),
+        ((b"bearer", b"basic"), rb"[\\ ]++"),
+    )
+    for word in words
+}
+_CONTROL = re.compile(rb"\\(?:[nrtfb]|u00..)")  # as JSON spells it
+_WORDS = bytes(code if code < 128 and chr(code).isalnum() else ord(" ") for code in range(256))
+_STARTS = sorted(prefix.encode().translate(_WORDS).lstrip() for prefixes in _FORMATS for prefix in prefixes)
+_KEY_START = re.compile(
+    b" (?:%b)"
+    % b"|".join(
+        b"%c(?:%b)" % (first, b"|".join(start[1:] for start in starts))
+        for first, starts in groupby(_STARTS, itemgetter(0))
+    )
+)
 
 
 def has_long_run(text: bytes) -> bool:
     return _LONG_RUN in text.translate(_SHAPE)
 
 
-def may_hold_key(text: bytes, long_run: bool) -> bool:
-    """Never false for text that `mask_keys` or `is_secret_field` would act on."""
-    if b"@" in text and b"://" in text:
+def may_hold_key(json: bytes, long_run: bool) -> bool:
+    """Never false for a value that `mask_keys` or `is_secret_field` would act on, and many times quicker than they."""
+    if b"@" in json and b"://" in json and _URL_PASSWORD.search(json.decode("latin-1")):
         return True
     if not long_run:
         return False
-    lowered = text.lower()
-    return any(word in lowered for word in _LABEL_WORDS) or _KNOWN_FORMAT.search(text.decode("latin-1")) is not None
+    json = _CONTROL.sub(b" ", json)
+    lowered = json.lower()
+    if any(word in lowered and after.search(lowered) for word, after in _AFTER_LABEL.items()):
+        return True
+    return _KEY_START.search(json.translate(_WORDS)) is not None
 
 
 def mask_keys(text: str) -> str:
@@ -74,9 +98,9 @@ def mask_keys(text: str) -> str:
     return _URL_PASSWORD.sub(rf"\1{MASK}", _LABELLED.sub(rf"\1{MASK}", text))
 
 
-def is_secret_field(name: str, value: str) -> bool:
+def is_secret_field(name: str, value: object) -> bool:
     """A key under its label in a tool's arguments or result, such as {"api_key": "..."}."""
-    return bool(_SECRET_FIELD.search(name) and _SECRET_VALUE.fullmatch(value))
+    return isinstance(value, str) and bool(_SECRET_FIELD.search(name) and _SECRET_VALUE.fullmatch(value))
 
 
 @lru_cache(maxsize=1024)
