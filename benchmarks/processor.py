@@ -24,13 +24,13 @@ def collector(folder, port, onward):
         "connectors": {"spanmetrics": {"dimensions": dimensions}},
         "exporters": {
             "otlphttp": {"endpoint": onward, "compression": "none", "sending_queue": {"enabled": False}},
-            "nop": {},
+            "debug": {},
         },
         "service": {
             "telemetry": {"metrics": {"level": "none"}},
             "pipelines": {
                 "traces": {"receivers": ["otlp"], "exporters": ["otlphttp", "spanmetrics"]},
-                "metrics": {"receivers": ["spanmetrics"], "exporters": ["nop"]},
+                "metrics": {"receivers": ["spanmetrics"], "exporters": ["debug"]},
             },
         },
     }

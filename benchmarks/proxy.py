@@ -26,6 +26,8 @@ def script(request):
             yield event({"content": prose(8)})
         yield event({}, "stop") + b"data: [DONE]\n\n"
 
+    if request is None:  # LiteLLM asks for the list of models
+        return Http(404)
     return Http(200, in_step(), SSE) if request.get("stream") else Answer(prose(200))
 
 
