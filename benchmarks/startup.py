@@ -1,12 +1,15 @@
 """Time that each tracer adds from a process's start to the end of its first call, and ours when switched off."""
 
 import random
+import shutil
 import statistics
 import subprocess
 import time
+import venv
+from pathlib import Path
 
 from benchmarks.calls import pythons, variables
-from benchmarks.common import print_table, spread
+from benchmarks.common import ROOT, print_table, scratch, spread
 from otel_llm.demo.model import Answer, ScriptedModel
 from tests.support.otlp import Receiver
 
@@ -20,18 +23,23 @@ if sys.argv[1:]:
 client.chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "Selam"}])
 os._exit(0)
 """
-HOOK = """
-import site, sysconfig, time
-start = time.perf_counter()
-site.addpackage(sysconfig.get_path("purelib"), "otel_llm_startup.pth", set())
-print(time.perf_counter() - start)
-"""
 
 
 def milliseconds(*command, **environ):
     start = time.perf_counter()
     subprocess.run(command, env=environ, check=True)
     return 1000 * (time.perf_counter() - start)
+
+
+def switched_off():
+    """An empty environment's start, and what our .pth file adds to it."""
+    with scratch() as folder:
+        for name in ("bare", "hook"):
+            venv.create(f"{folder}/{name}", symlinks=True)
+        shutil.copy(ROOT / "otel_llm_startup.pth", next(Path(folder).glob("hook/lib/*/site-packages")))
+        orders = (random.sample(("bare", "hook"), 2) for _ in range(1000))
+        pairs = [{name: milliseconds(f"{folder}/{name}/bin/python", "-c", "") for name in order} for order in orders]
+    return statistics.median(p["bare"] for p in pairs), statistics.median(p["hook"] - p["bare"] for p in pairs)
 
 
 if __name__ == "__main__":
@@ -49,6 +57,5 @@ if __name__ == "__main__":
         "Start-up added, in ms: median (middle half)", list(added), [[spread(values) for values in added.values()]]
     )
 
-    bare = statistics.median(milliseconds(chosen["ours"], "-c", "pass") for _ in range(50))
-    hook = statistics.median(1000 * float(subprocess.check_output([chosen["ours"], "-c", HOOK])) for _ in range(50))
-    print(f"\nSwitched off, the hook takes {hook:.3f} ms of a {bare:.1f} ms start: {hook / bare:.2%}")
+    bare, hook = switched_off()
+    print(f"\nSwitched off, the hook adds {hook:.2f} ms to a bare start of {bare:.1f} ms: {hook / bare:.1%}")

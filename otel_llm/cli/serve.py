@@ -1,6 +1,7 @@
 """`otel-llm serve`."""
 
 import asyncio
+import gc
 import re
 import sys
 
@@ -60,6 +61,8 @@ async def _serve(service: Service, door: Door, http: Address, grpc: Address) -> 
     except RuntimeError:
         raise CannotServe(f"cannot listen on {grpc}") from None
     await rpc.start()
+    gc.freeze()
+    gc.set_threshold(20_000)  # a batch's spans die with it, so collecting in the middle of one finds nothing
     try:
         listening = http.listen()
         print(f"otel-llm: taking OTLP on {http} (HTTP, /metrics) and {grpc} (gRPC)", file=sys.stderr, flush=True)
