@@ -178,3 +178,27 @@ def test_ollama_gives_its_options_images_and_system_prompt():
     assert converted(asked.messages)[0]["parts"][1] == blob("image")
     assert converted(asked.system) == [text("Be brief.")]
     assert asked.parameters == {A.TEMPERATURE: 0.0, A.STOP_SEQUENCES: (".",)}
+
+
+@pytest.mark.parametrize(
+    ("url", "answer", "provider", "tokens"),
+    [
+        (
+            "https://api.anthropic.com/v1/complete",
+            {"type": "completion", "completion": "Selam", "stop_reason": "stop_sequence"},
+            "anthropic",
+            (None, None),
+        ),
+        (
+            "https://api.cohere.com/v1/generate",
+            {"generations": [{"text": "Selam"}], "meta": {"billed_units": {"input_tokens": 3, "output_tokens": 1}}},
+            "cohere",
+            (3, 1),
+        ),
+    ],
+)
+def test_the_retired_completion_endpoints(url, answer, provider, tokens):
+    call = read(url, {"model": "m", "prompt": "Merhaba"}, answer)
+    assert (call.operation, call.provider, said(call)) == ("text_completion", provider, [text("Selam")])
+    assert converted(call.request.messages) == [{"role": "user", "parts": [text("Merhaba")]}]
+    assert (call.response.usage.input, call.response.usage.output) == tokens
