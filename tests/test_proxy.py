@@ -188,7 +188,7 @@ def test_nothing_in_a_request_changes_the_upstream_and_a_huge_body_is_refused(mo
     assert status("/chat/completions", "POST", **{"Content-Length": str(65 * 2**20)}) == 413
     assert all(served.path.startswith("/v1/") and "x-otel-llm-token" not in served.headers for served in model.log)
     assert (len(model.log), receiver.headers) == (3, [])
-    assert "OTEL_LLM_TOKEN" in cli("proxy", "--upstream", model.url, "--listen", "0.0.0.0:4321", code=2).stderr
+    assert "OTEL_LLM_TOKEN" in cli("proxy", "--upstream", model.url, "--listen", "0.0.0.0:4322", code=2).stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

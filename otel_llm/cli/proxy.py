@@ -22,7 +22,7 @@ from otel_llm.serving import Address, CannotServe, Door, HttpServer, on_stop_sig
 def proxy(
     *,
     upstream: str,
-    listen: str = "127.0.0.1:4321",
+    listen: str = "127.0.0.1:4322",
     record: str | None = None,
     idle: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=10**9))] = IDLE_SECONDS,
     enforce: Flag = False,

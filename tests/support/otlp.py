@@ -4,7 +4,7 @@ import gzip
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -101,5 +101,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response_only(status)
         for name, value in {**headers, "content-length": len(reply)}.items():
             self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(reply)
+        with suppress(ConnectionError):  # the sender has stopped waiting
+            self.end_headers()
+            self.wfile.write(reply)
