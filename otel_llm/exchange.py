@@ -1,8 +1,7 @@
 """One HTTP request and its response, as bytes and times: what every way in hands to tracing."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import filterfalse, islice
-from operator import itemgetter
+from itertools import compress, filterfalse, islice
 from time import time_ns
 from typing import Any
 
@@ -13,7 +12,6 @@ MAX_RESPONSE_BYTES = 128 * 2**20
 TAIL_BYTES = 256 * 2**10
 _CHUNK_OVERHEAD = 80  # what Python spends to hold a chunk and its time
 _BLOCK = 64  # chunks between looks at the size
-_first = itemgetter(0)
 
 
 class Exchange:
@@ -68,7 +66,7 @@ class Exchange:
         """The same chunks, received on the way, and the end noted. No line of Python runs for each chunk."""
         source, held = iter(chunks), self.chunks
         clock = filterfalse(self.times.append, iter(time_ns, None))
-        noted = map(_first, zip(filterfalse(held.append, source), clock, strict=False))
+        noted = compress(filterfalse(held.append, source), clock)
         try:
             while self.size < MAX_RESPONSE_BYTES:
                 before = len(held)

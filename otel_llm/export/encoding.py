@@ -108,14 +108,19 @@ _AROUND_TEXT = (
 )
 
 
+@lru_cache(maxsize=8192)
+def _frame(size: int, role: str, finish_reason: str | None) -> tuple[bytes, bytes]:
+    """What goes before and after the text of a message that is one text, as most are."""
+    head = _nested(size, *_AROUND_TEXT, _entry("role", role, 1) + b"\n")
+    tail = _entry("finish_reason", finish_reason, 1) if finish_reason != "" else b""
+    return _nested(len(head) + size + len(tail), b"2", b"\n") + head, tail
+
+
 def _element(content: Content) -> bytes:
     value = content.value
     if (text := sole_text(value)) is not None and tuple(value) in _PLAIN_MESSAGES:
-        # Most messages are one text. Their frame is known, so only lengths have to be worked out.
         data = text.encode()
-        head = _nested(len(data), *_AROUND_TEXT, _entry("role", value["role"], 1) + b"\n")
-        tail = _entry("finish_reason", value["finish_reason"], 1) if len(value) > 2 else b""
-        encoded = b"".join((_nested(len(head) + len(data) + len(tail), b"2", b"\n"), head, data, tail))
+        encoded = data.join(_frame(len(data), value["role"], value.get("finish_reason", "")))
     else:
         encoded = field(b"\n", _value(value, 1))
     content.otlp = encoded

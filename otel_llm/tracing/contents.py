@@ -40,9 +40,8 @@ class Contents:
 
     def of_message(self, message: Json) -> Content:
         content = self.of_value(message)
-        if b'"tool_call' in content.json and "parts" in message:
-            tools = [{**part, "id": None} for part in message["parts"] if part.get("type") in _TOOL_PARTS]
-            content.tools_digest = xxh3_128_digest(canonical(tools)) if tools else b""
+        if tools := [{**part, "id": None} for part in message.get("parts", ()) if part.get("type") in _TOOL_PARTS]:
+            content.tools_digest = xxh3_128_digest(canonical(tools))
         return content
 
     def of_pieces(self, pieces: Pieces | None) -> list[Content]:
