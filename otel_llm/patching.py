@@ -39,9 +39,6 @@ class Patches:
 
         self._undo.append(undo)
 
-    def on_undo(self, undo: Callable[[], object]) -> None:
-        self._undo.append(undo)
-
     def undo(self) -> None:
         while self._undo:
             self._undo.pop()()

@@ -12,8 +12,7 @@ from otel_llm import attributes as A
 # From outside only: "usage" adds the tokens that an earlier report of a call lacked; "other" is any other span.
 Kind = Literal["run", "workflow", "agent", "tool", "call", "attempt", "flag", "http", "usage", "other"]
 CLIENT_KINDS = ("call", "attempt", "http")
-AttributeValue = str | int | float | bool | tuple[str, ...]
-Attributes = dict[str, Any]  # of AttributeValue; Any spares a cast at each read
+Attributes = dict[str, Any]  # scalars and tuples of strings; Any spares a cast at each read
 
 _to_json = msgspec.json.Encoder().encode
 
